@@ -1,0 +1,1 @@
+"""Fast discrete samplers, posterior replicas and replica-symmetry diagnostics for PyMC."""
