@@ -1,0 +1,1 @@
+"""Compiled heat-bath sweeps. Arrays in, arrays out: nothing here knows PyMC."""

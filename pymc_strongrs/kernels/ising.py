@@ -1,0 +1,294 @@
+"""Heat-bath sweeps for two-valued sites, with replicas as vector lanes.
+
+Spins are stored site-major, so one pass over the couplings serves every lane. Couplings are
+integer multiples of one ``unit``: local fields, their caches and the running energies are then
+exact and cannot drift.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pymc_strongrs.kernels.random import barker
+from pymc_strongrs.kernels.vector import convert, full, inlined, kernel, load, store, where
+
+BLOCK = 64  # sites whose flips reach the cached dense fields together
+TILE = 128  # columns of a block that stay in the L1 cache while every lane uses them
+_TILE_LANES = (0,) * TILE
+
+
+class Couplings(NamedTuple):
+    """A log-density that is a polynomial in spins of -1 and +1."""
+
+    unit: float
+    constants: tuple[float, float]  # of the single-site terms and of the interactions
+    fields: np.ndarray  # (2, sites), split likewise: tempering acts on the second row only
+    pair_start: np.ndarray  # sparse couplings, in CSR form
+    pair_site: np.ndarray
+    pair_weight: np.ndarray
+    product_start: np.ndarray  # products of three or more: each site's odd, then its even ones
+    product_sites: np.ndarray  # the other sites, padded with an extra site that stays +1
+    product_weight: np.ndarray
+    dense: np.ndarray  # (tiles, sites, TILE), or empty
+    loadings: np.ndarray  # (sites, rank): adds sum_r curvature_r (loadings_r . s)**2
+    curvature: np.ndarray
+
+
+class Lanes(NamedTuple):
+    """The state of a group of replicas, and their scratch space."""
+
+    spins: np.ndarray  # (sites + 1, lanes)
+    streams: np.ndarray  # (4, lanes)
+    beta: np.ndarray  # (lanes,)
+    energies: np.ndarray  # (3, lanes): single-site terms, odd and even interactions
+    cached: np.ndarray  # (tiles, lanes, TILE) dense fields
+    totals: np.ndarray  # (rank, lanes)
+    block: np.ndarray  # (BLOCK, lanes): cached fields before a site's move, its change after
+    moves: np.ndarray  # (lanes, 2 * BLOCK + 1): count, then sites and changes
+
+
+def allocate(model: Couplings, values: np.ndarray, streams: np.ndarray) -> Lanes:
+    """Lay out replicas given as rows of 0 and 1."""
+    width, sites = values.shape
+    spins = np.ones((sites + 1, width), np.int8)
+    spins[:sites] = 2 * values.T - 1
+    cached = aligned_zeros((len(model.dense), width, TILE))
+    for tile, columns in enumerate(model.dense):
+        cached[tile] = spins[:sites].T.astype(float) @ columns
+    return Lanes(
+        spins,
+        streams.T.copy(),
+        np.ones(width, np.float32),
+        np.zeros((3, width), np.int64),
+        cached,
+        np.zeros((len(model.curvature), width)),
+        aligned_zeros((BLOCK, width)),
+        np.zeros((width, 2 * BLOCK + 1), np.int32),
+    )
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """Return int32 zeros that start on a cache line, so that no vector straddles two."""
+    size = int(np.prod(shape))
+    memory = np.zeros(size + 16, np.int32)
+    skip = -memory.ctypes.data % 64 // 4
+    return memory[skip : skip + size].reshape(shape)
+
+
+@inlined
+def _spin(state: Lanes, site: int, lanes: Any) -> Any:
+    return load(state.spins, site * len(lanes), lanes)
+
+
+@inlined
+def _pair_field(model: Couplings, state: Lanes, site: int, lanes: Any) -> Any:
+    field = full(lanes, np.int32(0))
+    for edge in range(model.pair_start[site], model.pair_start[site + 1]):
+        neighbour = convert(_spin(state, model.pair_site[edge], lanes), np.int32)
+        field = field + neighbour * model.pair_weight[edge]
+    return field
+
+
+@inlined
+def _product_field(model: Couplings, state: Lanes, group: int, lanes: Any) -> Any:
+    field = full(lanes, np.int32(0))
+    for term in range(model.product_start[group], model.product_start[group + 1]):
+        # The sign bit of an exclusive or is the sign of the product.
+        sign = _spin(state, model.product_sites[term, 0], lanes)
+        sign = sign ^ _spin(state, model.product_sites[term, 1], lanes)
+        for other in range(2, model.product_sites.shape[1]):
+            sign = sign ^ _spin(state, model.product_sites[term, other], lanes)
+        field = field + convert(sign | 1, np.int32) * model.product_weight[term]
+    return field
+
+
+@inlined
+def _dense_field(model: Couplings, state: Lanes, first: int, site: int, lanes: Any) -> Any:
+    """Add the block's flips so far to the field that was cached before the block."""
+    field = load(state.block, (site - first) * len(lanes), lanes)
+    row = model.dense[first // TILE, site, first % TILE :]
+    for earlier in range(site - first):
+        field = field + load(state.block, earlier * len(lanes), lanes) * row[earlier]
+    return field
+
+
+@inlined
+def _open_block(state: Lanes, first: int, count: int) -> None:
+    for lane in range(len(state.beta)):
+        cached = state.cached[first // TILE, lane, first % TILE :]
+        for site in range(count):
+            state.block[site, lane] = cached[site]
+
+
+@inlined
+def _close_block(model: Couplings, state: Lanes, first: int, count: int) -> None:
+    """Add the row of every site that flipped to its lane's cached fields."""
+    width, moves, sites = len(state.beta), state.moves, model.dense.shape[1]
+    for lane in range(width):
+        flips = 0
+        for site in range(count):
+            moves[lane, 1 + 2 * flips] = first + site
+            moves[lane, 2 + 2 * flips] = state.block[site, lane]
+            flips += state.block[site, lane] != 0
+        moves[lane, 0] = flips
+    for tile in range(len(model.dense)):
+        for lane in range(width):
+            at = (tile * width + lane) * TILE
+            fields = load(state.cached, at, _TILE_LANES)
+            for flip in range(moves[lane, 0]):
+                row = (tile * sites + moves[lane, 1 + 2 * flip]) * TILE
+                fields = fields + load(model.dense, row, _TILE_LANES) * moves[lane, 2 + 2 * flip]
+            store(state.cached, at, fields)
+
+
+@inlined
+def _sum_totals(model: Couplings, state: Lanes, lanes: Any) -> None:
+    for rank in range(len(model.curvature)):
+        total = full(lanes, 0.0)
+        for site in range(len(model.loadings)):
+            spin = convert(_spin(state, site, lanes), np.float64)
+            total = total + spin * model.loadings[site, rank]
+        store(state.totals, rank * len(lanes), total)
+
+
+@inlined
+def _low_rank_field(model: Couplings, state: Lanes, site: int, spin: Any, lanes: Any) -> Any:
+    field = full(lanes, 0.0)
+    for rank in range(len(model.curvature)):
+        loading = model.loadings[site, rank]
+        others = load(state.totals, rank * len(lanes), lanes) - convert(spin, np.float64) * loading
+        field = field + others * (2 * model.curvature[rank] * loading)
+    return convert(field, np.float32)
+
+
+@inlined
+def _sweep(model: Couplings, state: Lanes, lanes: Any) -> None:
+    width, sites = len(lanes), model.fields.shape[1]
+    beta = load(state.beta, 0, lanes)
+    single_energy = load(state.energies, 0, lanes)
+    odd_energy = load(state.energies, width, lanes)
+    even_energy = load(state.energies, 2 * width, lanes)
+    for first in range(0, sites, BLOCK):
+        count = min(BLOCK, sites - first)
+        if len(model.dense):
+            _open_block(state, first, count)
+        for site in range(first, first + count):
+            spin = convert(_spin(state, site, lanes), np.int32)
+            single = model.fields[0, site]
+            odd = full(lanes, model.fields[1, site])
+            even = _pair_field(model, state, site, lanes)
+            if len(model.product_weight):
+                odd = odd + _product_field(model, state, 2 * site, lanes)
+                even = even + _product_field(model, state, 2 * site + 1, lanes)
+            if len(model.dense):
+                even = even + _dense_field(model, state, first, site, lanes)
+            field = convert(odd + even, np.float32) * model.unit
+            if len(model.curvature):
+                field = field + _low_rank_field(model, state, site, spin, lanes)
+            field = field * beta + single * model.unit
+
+            flips = barker(field * convert(spin + spin, np.float32), state.streams, lanes)
+            change = where(flips, 0 - spin - spin, 0)
+            store(state.spins, site * width, convert(spin + change, np.int8))
+            single_energy = single_energy + convert(change * single, np.int64)
+            odd_energy = odd_energy + convert(change * odd, np.int64)
+            even_energy = even_energy + convert(change * even, np.int64)
+            if len(model.dense):
+                store(state.block, (site - first) * width, change)
+            for rank in range(len(model.curvature)):
+                step = convert(change, np.float64) * model.loadings[site, rank]
+                store(state.totals, rank * width, load(state.totals, rank * width, lanes) + step)
+        if len(model.dense):
+            _close_block(model, state, first, count)
+    store(state.energies, 0, single_energy)
+    store(state.energies, width, odd_energy)
+    store(state.energies, 2 * width, even_energy)
+
+
+@inlined
+def _flip_all(model: Couplings, state: Lanes, lanes: Any) -> None:
+    """Offer each replica its mirror image, where only the odd terms differ."""
+    width = len(lanes)
+    single, odd = load(state.energies, 0, lanes), load(state.energies, width, lanes)
+    cost = convert(single, np.float32) + convert(odd, np.float32) * load(state.beta, 0, lanes)
+    flips = barker(cost * (2 * model.unit), state.streams, lanes)
+    store(state.energies, 0, where(flips, 0 - single, single))
+    store(state.energies, width, where(flips, 0 - odd, odd))
+    mirror = where(flips, full(lanes, np.int8(-2)), 0)
+    for site in range(model.fields.shape[1]):
+        store(state.spins, site * width, _spin(state, site, lanes) ^ mirror)
+    store(state.block, 0, convert(mirror | 1, np.int32))
+    for row in range(len(model.dense) * width):
+        fields = load(state.cached, row * TILE, _TILE_LANES)
+        store(state.cached, row * TILE, fields * state.block[0, row % width])
+    _sum_totals(model, state, lanes)
+
+
+@inlined
+def _sum_energies(model: Couplings, state: Lanes) -> None:
+    """Compute the running energies afresh, counting each term at its first site."""
+    spins = state.spins
+    for site in range(model.fields.shape[1]):
+        spin = spins[site]
+        for part in range(2):
+            for lane in range(len(spin)):
+                state.energies[part, lane] += model.fields[part, site] * spin[lane]
+        for edge in range(model.pair_start[site], model.pair_start[site + 1]):
+            if model.pair_site[edge] > site:
+                other = spins[model.pair_site[edge]]
+                for lane in range(len(spin)):
+                    state.energies[2, lane] += model.pair_weight[edge] * spin[lane] * other[lane]
+        for group in range(2 * site, 2 * site + 2 if len(model.product_weight) else 0):
+            for term in range(model.product_start[group], model.product_start[group + 1]):
+                if model.product_sites[term, 0] > site:
+                    for lane in range(len(spin)):
+                        product = model.product_weight[term] * spin[lane]
+                        for other_site in model.product_sites[term]:
+                            product *= spins[other_site, lane]
+                        state.energies[1 + group % 2, lane] += product
+    for lane in range(len(state.beta) if len(model.dense) else 0):
+        twice = 0
+        for site in range(model.fields.shape[1]):
+            twice += state.cached[site // TILE, lane, site % TILE] * spins[site, lane]
+        state.energies[2, lane] += twice // 2
+
+
+@kernel
+def start(model: Couplings, state: Lanes) -> None:
+    """Fill in the energies of freshly allocated lanes."""
+    _sum_energies(model, state)
+
+
+@kernel
+def advance(
+    model: Couplings,
+    state: Lanes,
+    sweeps: int,
+    draws: np.ndarray,
+    first_draw: int,
+    scores: np.ndarray,
+    lanes: Any,
+) -> None:
+    """Run ``sweeps`` sweeps before each draw.
+
+    ``draws`` (replicas, draws, sites) receives 0 and 1 from ``first_draw`` on, unless it has no
+    sites. ``scores`` (replicas, new draws, 3) receives the single-site terms, the interactions and
+    the count of broken constraints. Lanes beyond ``replicas`` are padding.
+    """
+    _sum_totals(model, state, lanes)
+    for draw in range(scores.shape[1]):
+        for _ in range(sweeps):
+            _sweep(model, state, lanes)
+            _flip_all(model, state, lanes)
+        for lane in range(len(scores)):
+            single, odd, even = state.energies[:, lane]
+            interactions = model.constants[1] + (odd + even) * model.unit
+            for rank in range(len(model.curvature)):
+                interactions += model.curvature[rank] * state.totals[rank, lane] ** 2
+            scores[lane, draw, 0] = model.constants[0] + single * model.unit
+            scores[lane, draw, 1] = interactions
+            scores[lane, draw, 2] = 0
+        for first in range(0, draws.shape[2], 512):
+            for lane in range(len(draws)):
+                for site in range(np.uintp(first), np.uintp(min(first + 512, draws.shape[2]))):
+                    draws[lane, first_draw + draw, site] = state.spins[site, lane] > 0

@@ -1,0 +1,173 @@
+"""A SIMD vector type for numba.
+
+Whether LLVM vectorises a loop over replicas depends on details that change between releases. An
+explicit vector type settles it on every processor, keeps sums in registers, and lets one source
+serve 1 lane or 40. Operators act lane by lane, keep the vector's dtype and broadcast scalars.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic, models, overload, register_model
+
+# Kernels allocate nothing, so they can do without reference counts, which cost more than a flip.
+kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+helper = njit(error_model="numpy", no_cpython_wrapper=True, _nrt=False)
+inlined = njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, _nrt=False)
+
+
+class Vector(types.Type):
+    """The numba type of ``width`` numbers of one ``dtype``."""
+
+    def __init__(self, dtype: types.Type, width: int) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(f"Vector({dtype}, {width})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.width))
+
+
+def lanes_of(width: int) -> tuple[int, ...]:
+    """Return a token whose numba type tells a kernel its vector width."""
+    return (0,) * width
+
+
+def _broadcast(context: Any, builder: Any, value: Any, given: types.Type, wanted: Vector) -> Any:
+    if isinstance(given, Vector):
+        return value
+    blank = ir.Constant(context.get_value_type(wanted), ir.Undefined)
+    scalar = context.cast(builder, value, given, wanted.dtype)
+    first = builder.insert_element(blank, scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), wanted.width)(None))
+
+
+def _pointer(context: Any, builder: Any, signature: Any, args: Any, vector: Vector) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    offset = context.cast(builder, args[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(data, [offset]), context.get_value_type(vector).as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    """Read ``len(lanes)`` numbers from a flat offset of a contiguous array."""
+    vector = Vector(array.dtype, len(lanes))
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, args, vector), align=1)
+
+    return vector(array, offset, lanes), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write a vector at a flat offset of a contiguous array of the same dtype."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _pointer(context, builder, signature, args, vector), align=1)
+
+    return (types.void(array, offset, vector), emit) if array.dtype == vector.dtype else None
+
+
+@intrinsic
+def full(_: Any, lanes: Any, value: Any) -> Any:
+    """Put one scalar in every lane."""
+    vector = Vector(value, len(lanes))
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _broadcast(context, builder, args[1], value, vector)
+
+    return vector(lanes, value), emit
+
+
+@intrinsic
+def convert(_: Any, vector: Any, dtype: Any) -> Any:
+    """Cast each lane, as ``astype`` does. Integers count as signed."""
+    source, target = vector.dtype, dtype.instance_type
+    result = Vector(target, vector.width)
+    grows = target.bitwidth > source.bitwidth
+    instruction = {
+        (True, True): "fpext" if grows else "fptrunc",
+        (True, False): "fptosi",
+        (False, True): "sitofp",
+        (False, False): "sext" if grows else "trunc",
+    }[isinstance(source, types.Float), isinstance(target, types.Float)]
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return getattr(builder, instruction)(args[0], context.get_value_type(result))
+
+    return result(vector, dtype), emit
+
+
+@intrinsic
+def reinterpret(_: Any, value: Any, dtype: Any) -> Any:
+    """Read the bits of a vector or scalar as another dtype of the same size."""
+    target = dtype.instance_type
+    result = Vector(target, value.width) if isinstance(value, Vector) else target
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(result))
+
+    return result(value, dtype), emit
+
+
+@intrinsic
+def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    """Take the vector ``chosen`` where the mask holds, and ``other`` elsewhere."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(
+            args[0], args[1], _broadcast(context, builder, args[2], other, chosen)
+        )
+
+    return chosen(mask, chosen, other), emit
+
+
+@intrinsic
+def first_lane(_: Any, vector: Any) -> Any:
+    """Return lane 0 as a scalar."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.extract_element(args[0], ir.IntType(32)(0))
+
+    return vector.dtype(vector), emit
+
+
+def _define(operation: Callable, on_integers: str, on_floats: str = "", compares: str = "") -> None:
+    @intrinsic
+    def lanewise(_: Any, left: Any, right: Any) -> Any:
+        vector = left if isinstance(left, Vector) else right
+        instruction = on_floats if isinstance(vector.dtype, types.Float) else on_integers
+        result = Vector(types.boolean, vector.width) if compares else vector
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            operands = [
+                _broadcast(context, builder, value, given, vector)
+                for value, given in zip(args, signature.args, strict=True)
+            ]
+            return getattr(builder, instruction)(*([compares] if compares else []), *operands)
+
+        return result(left, right), emit
+
+    @overload(operation, jit_options={"forceinline": True})
+    def dispatch(left, right):  # type: ignore[no-untyped-def]  # must match the lambda's signature
+        if isinstance(left, Vector) or isinstance(right, Vector):
+            return lambda left, right: lanewise(left, right)
+        return None
+
+
+_define(operator.add, "add", "fadd")
+_define(operator.sub, "sub", "fsub")
+_define(operator.mul, "mul", "fmul")
+_define(operator.xor, "xor")
+_define(operator.or_, "or_")
+_define(operator.and_, "and_")
+_define(operator.lshift, "shl")
+_define(operator.rshift, "lshr")
+_define(operator.lt, "icmp_signed", "fcmp_ordered", compares="<")

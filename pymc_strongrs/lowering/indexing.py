@@ -1,0 +1,125 @@
+"""Indexing, joining and updating abstract values."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pytensor.scalar as ps
+from scipy import sparse
+
+from pymc_strongrs.lowering.forms import (
+    Mapped,
+    Value,
+    apply,
+    broadcast,
+    dtype_of,
+    is_known,
+    leaves,
+    mapped,
+    moved,
+    shape_of,
+    tabulate,
+)
+from pymc_strongrs.lowering.live import Unsupported, current, fixed, is_live, lift
+from pymc_strongrs.lowering.tables import combine, concatenate, look_up, unbroadcast
+
+
+def _positions(shape: tuple[int, ...], offset: int = 0) -> np.ndarray:
+    return np.arange(offset, offset + math.prod(shape)).reshape(shape)
+
+
+def _plain(entry: Any) -> Any:
+    """Return an index or slice that must be the same in every state."""
+    if isinstance(entry, slice):
+        return slice(*map(_plain, (entry.start, entry.stop, entry.step)))
+    if not is_known(entry):
+        raise Unsupported("the sites choose which elements are sliced or updated")
+    return fixed(entry, "an index")
+
+
+def index(array: Value, where: Sequence[Any]) -> Value:
+    """Return ``array[where]``, in which the array, the indices or both depend on sites."""
+    varies = [not is_known(entry) or is_live(entry) for entry in where]
+    if all(map(is_known, where)):
+        where = tuple(map(_plain, where))
+        return moved(array, lambda x: np.asarray(x[where]))
+    advanced = [axis for axis, entry in enumerate(where) if not isinstance(entry, slice)]
+    if any(dtype_of(where[axis]) == "bool" for axis in advanced):
+        raise Unsupported("a boolean mask is combined with sites")
+    lengths = shape_of(array)
+    array = lift(unbroadcast, array) if is_known(array) else tabulate(array)
+    stored = shape_of(array)
+
+    # The flat position with every varying index at 0, then each such index's share of it.
+    at_zero = tuple(
+        np.zeros(shape_of(entry), int) if vary else _plain(entry)
+        for entry, vary in zip(where, varies, strict=True)
+    )
+    position: Any = np.asarray(np.broadcast_to(_positions(stored), lengths)[at_zero])
+    shape = position.shape
+    joint = max(len(shape_of(where[axis])) for axis in advanced)
+    before = advanced[0] if advanced[-1] - advanced[0] < len(advanced) else 0
+    shares = []
+    for axis in np.flatnonzero(varies):
+        own = shape_of(where[axis])
+        placed = (1,) * (before + joint - len(own)) + own + (1,) * (len(shape) - before - joint)
+        entry = moved(where[axis], functools.partial(np.reshape, shape=placed))
+        shares.append((axis, entry if is_known(entry) else tabulate(entry)))
+
+    def add_shares(total: np.ndarray, *entries: np.ndarray) -> np.ndarray:
+        for (axis, _), entry in zip(shares, entries, strict=True):
+            if stored[axis] > 1:
+                total = total + entry.astype(np.intp) % lengths[axis] * math.prod(
+                    stored[axis + 1 :]
+                )
+        return total
+
+    return look_up(array, combine(add_shares, [position, *(entry for _, entry in shares)]))
+
+
+def gather(parts: Sequence[Value], arrange: Callable[..., np.ndarray], dtype: str) -> Value:
+    """Build an array from elements of several, placed as ``arrange`` places their positions."""
+    offsets = np.cumsum([0] + [math.prod(shape_of(part)) for part in parts])
+    source = arrange(*map(_positions, map(shape_of, parts), offsets))
+    if not any(isinstance(leaf, Mapped) for part in parts for leaf in leaves(part)):
+        joined = concatenate([tabulate(part) for part in parts])
+        joined = replace(joined, values=lift(np.asarray, joined.values, dtype))
+        return joined.moved(lambda x: np.asarray(x[source]), source.shape)
+    placed = []
+    for part, first, last in zip(parts, offsets[:-1], offsets[1:], strict=True):
+        [rows] = np.nonzero((first <= source.ravel()) & (source.ravel() < last))
+        placed.append(_scatter(part, rows, source.flat[rows] - first, source.shape, dtype))
+    return functools.reduce(lambda a, b: apply(ps.add, [a, b], dtype), placed)
+
+
+def _scatter(
+    value: Value, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, ...], dtype: str
+) -> Value:
+    """Add the flat elements ``columns`` of a value to the flat positions ``rows`` of zeros."""
+    size = math.prod(shape), math.prod(shape_of(value))
+    matrix = sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=size)
+    if is_known(value):
+        return lift(lambda x: (matrix @ np.ravel(x)).reshape(shape).astype(dtype), value)
+    return mapped(matrix, value, shape, dtype)
+
+
+def update(
+    array: Value, new: Value, where: Sequence[Any], sets: bool, repeats_add: bool, dtype: str
+) -> Value:
+    """Return a copy of ``array`` after ``array[where] = new``, or ``+= new``."""
+    where, shape = tuple(map(_plain, where)), shape_of(array)
+
+    def assign(old: np.ndarray, replacement: np.ndarray) -> np.ndarray:
+        old[where] = replacement
+        return old
+
+    if sets:
+        return gather([array, new], assign, dtype)
+    rows = np.asarray(_positions(shape)[where])
+    if not repeats_add and len(np.unique(rows)) < rows.size:
+        raise Unsupported("an increment ignores repeated indices")
+    added = _scatter(broadcast(new, rows.shape), rows.ravel(), np.arange(rows.size), shape, dtype)
+    return apply(ps.add, [array, added], dtype)

@@ -1,0 +1,1 @@
+"""Build and transform PyMC models: the spin prior, planting and perturbation."""

@@ -1,0 +1,152 @@
+"""Which values a variable can take, and which variable is the signal."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pymc.distributions.distribution import support_point
+from pytensor.graph import Variable, ancestors
+
+from pymc_strongrs.modelling.evaluate import evaluate
+
+MAX_LEVELS = 4096
+
+
+@dataclass(frozen=True)
+class Support:
+    """``levels`` evenly spaced values from ``low`` to ``high``, or the interval if that is 0."""
+
+    low: float
+    high: float
+    levels: int
+
+    @property
+    def values(self) -> np.ndarray:
+        """The alphabet of a discrete variable."""
+        return np.linspace(self.low, self.high, self.levels).round().astype(np.int64)
+
+    def to_spin(self, signal: Any) -> Any:
+        """Map the support linearly onto [-1, 1]."""
+        if (self.low, self.high) == (-1, 1):
+            return signal
+        return (2 * signal - np.float64(self.low + self.high)) / np.float64(self.high - self.low)
+
+    def contains(self, signal: np.ndarray) -> np.ndarray:
+        """Tell which entries are possible values."""
+        if self.levels:
+            return np.isin(signal, self.values)
+        return (self.low <= signal) & (signal <= self.high)
+
+    def __str__(self) -> str:
+        if 0 < self.levels <= 5:
+            return str(self.values.tolist())
+        return f"{'the integers in ' if self.levels else ''}[{self.low:g}, {self.high:g}]"
+
+
+def default_values(model: pm.Model, variables: list[Variable]) -> dict[Variable, np.ndarray]:
+    """Return the support points of some free variables and of those that they depend on."""
+    needed, values = set(ancestors(variables)), {}
+    for rv in model.free_RVs:
+        if rv in needed:
+            try:
+                point = support_point(rv)
+            except NotImplementedError:
+                point = rv
+            values[rv] = np.asarray(evaluate([point], values)[0])
+    return values
+
+
+def support_of(model: pm.Model, rv: Variable) -> Support | None:
+    """Return the support of a free variable, or None if it is unbounded or not declared."""
+    source = rv
+    while hasattr(source.type, "dims") and not hasattr(source.owner.op, "core_op"):
+        source = source.owner.inputs[0]  # a transposed or wrapped `pymc.dims` variable
+    node = source.owner
+    if hasattr(node.op, "core_op"):
+        name, parameters = node.op.core_op.name, node.inputs[1 + len(node.op.extra_dims) :]
+    elif hasattr(node.op, "base_rv_op"):
+        name, parameters = "truncated", node.inputs[-2:]
+    elif hasattr(node.op, "dist_params"):
+        name, parameters = node.op.name, node.op.dist_params(node)
+    else:
+        return None
+
+    if name == "spin":
+        return Support(-1, 1, 2)
+    if name == "categorical":
+        [p] = evaluate(parameters[:1], default_values(model, parameters[:1]))
+        axis = parameters[0].dims.index(node.op.core_dims[0][0][0]) if hasattr(rv, "dims") else -1
+        return Support(0, p.shape[axis] - 1, p.shape[axis])
+    bounds = {
+        "bernoulli": [0, 1],
+        "beta": [0, 1],
+        "kumaraswamy": [0, 1],
+        "logit_normal": [0, 1],
+        "binomial": [0, *parameters[:1]],
+        "beta_binomial": [0, *parameters[:1]],
+        "hypergeometric": [0, *parameters[-1:]],
+        "discrete_uniform": parameters,
+        "uniform": parameters,
+        "triangular": parameters[::2],
+        "truncated_normal": parameters[-2:],
+        "truncated": parameters,
+    }.get(name)
+    symbolic = [bound for bound in bounds or [] if isinstance(bound, Variable)]
+    if bounds is None or not set(model.free_RVs).isdisjoint(ancestors(symbolic)):
+        return None
+    low, high = (evaluate([b])[0] if isinstance(b, Variable) else b for b in bounds)
+    low, high = float(np.min(low)), float(np.max(high))
+    if not np.isfinite(high - low):
+        return None
+    if not is_discrete(rv):
+        return Support(low, high, 0)
+    return Support(low, high, int(high - low) + 1) if high - low < MAX_LEVELS else None
+
+
+def is_discrete(rv: Variable) -> bool:
+    """Tell whether a variable has an integer or boolean dtype."""
+    return not rv.dtype.startswith("float")
+
+
+def find_signal(
+    model: pm.Model, var_name: str | None, alphabets: Mapping[str, Any] | None = None
+) -> tuple[Variable, Support]:
+    """Return the signal and its support; without a name, the only variable that can be it."""
+    if not hasattr(model, "free_RVs"):
+        raise TypeError(f"Expected a PyMC model, got {type(model).__name__}.")
+    free = {rv.name: rv for rv in model.free_RVs}
+
+    def bounds(name: str) -> Support | None:
+        if alphabets and name in alphabets:
+            values = np.unique(alphabets[name])
+            even = np.allclose(values, np.linspace(values[0], values[-1], len(values)))
+            return Support(values[0], values[-1], len(values) if even else 0)
+        return support_of(model, free[name])
+
+    if var_name is None:
+        marked = [
+            name for name in free if {f"{name}_true", f"{name}_support"} & set(model.named_vars)
+        ]
+        bounded = marked or list(filter(bounds, free))
+        candidates = [name for name in bounded if is_discrete(free[name])] or bounded or list(free)
+        if len(candidates) != 1:
+            raise ValueError(
+                f"The signal could be any of {candidates}. Pass var_name= to choose one."
+                if candidates
+                else "The model has no free variable to serve as the signal. Add a prior."
+            )
+        [var_name] = candidates
+    if var_name not in free:
+        raise ValueError(
+            f"{var_name!r} is not a free variable of the model. Pass one of {list(free)} as var_name."
+        )
+    support = bounds(var_name)
+    if support is None:
+        raise ValueError(
+            f"The signal {var_name!r} is unbounded, or its bounds are not fixed. Give it a bounded "
+            f"prior such as Spin, Bernoulli, Categorical (up to {MAX_LEVELS} values), Uniform or "
+            "Beta, or pass another var_name."
+        )
+    return free[var_name], support

@@ -1,0 +1,54 @@
+"""What the ready-made models share: the signal's prior, and planted or supplied data."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from numpy.typing import ArrayLike
+from pymc.distributions.shape_utils import change_dist_size
+from pytensor.tensor import TensorVariable
+
+from pymc_strongrs.modelling.marks import put_data, support_marks
+from pymc_strongrs.modelling.planting import plant_in_place
+from pymc_strongrs.modelling.spin import Spin
+from pymc_strongrs.modelling.support import find_signal
+
+type Prior = str | TensorVariable
+
+
+def new_model(**coords: Any) -> pm.Model:
+    """Return an empty model that is no part of one that the caller may have open."""
+    return pm.Model(coords=coords, model=None)
+
+
+def add_signal(prior: Prior, n: int, name: str = "sigma") -> TensorVariable:
+    """Add n independent sites to the model on the context stack."""
+    if isinstance(prior, str) and prior in ("ising", "uniform"):
+        return Spin(name, shape=n) if prior == "ising" else pm.Uniform(name, -1, 1, shape=n)
+    if not (isinstance(prior, TensorVariable) and prior.owner and prior.name is None):
+        raise ValueError(
+            "prior must be 'ising', 'uniform' or an unnamed bounded distribution such as "
+            f"pm.Bernoulli.dist(0.1), got {prior!r}."
+        )
+    return pm.modelcontext(None).register_rv(change_dist_size(prior, n), name)
+
+
+def add_data(
+    observed: ArrayLike | None, shape: tuple[int, ...], dtype: type = float
+) -> TensorVariable:
+    """Add the container of the observations, blank if they are to be planted."""
+    values = np.zeros(shape, dtype) if observed is None else np.asarray(observed)
+    if values.shape != shape:
+        raise ValueError(f"observed must have shape {shape}, got {values.shape}.")
+    if not np.isfinite(values).all():
+        raise ValueError("observed contains NaN or infinity. Drop or replace those entries.")
+    return pm.Data("y_data", values.astype(dtype))
+
+
+def finish(model: pm.Model, observed: ArrayLike | None, rng: np.random.Generator) -> pm.Model:
+    """Plant a signal and data in a new model, unless the user supplied the data."""
+    if observed is None:
+        return plant_in_place(model, "sigma", rng)
+    for name, value in support_marks("sigma", find_signal(model, "sigma")[1]).items():
+        put_data(model, name, value)
+    return model

@@ -1,0 +1,200 @@
+"""Communities in sparse graphs."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from numpy.typing import ArrayLike
+from pymc.util import RandomState
+from pytensor.tensor import TensorVariable
+from scipy import sparse
+
+from pymc_strongrs.arguments import check_count, check_range
+from pymc_strongrs.modelling.spin import Spin
+from pymc_strongrs.models.common import Prior, add_data, add_signal, finish, new_model
+from pymc_strongrs.resources import require_memory
+from pymc_strongrs.seeding import generator
+
+BYTES_PER_EDGE = 400
+
+
+def random_pairs(n: int, probability: float, rng: np.random.Generator) -> np.ndarray:
+    """Return the edges (2, edges) of an Erdos-Renyi graph, in time linear in their number."""
+    pairs = n * (n - 1) // 2
+    require_memory(
+        BYTES_PER_EDGE * (n + pairs * probability), "The graph", "Lower n or the degree."
+    )
+    chosen = np.sort(rng.choice(pairs, rng.binomial(pairs, min(probability, 1)), replace=False))
+    before = np.arange(n) * np.arange(-1, n - 1) // 2
+    high = np.searchsorted(before, chosen, side="right") - 1
+    return np.stack([chosen - before[high], high])
+
+
+def censored_block_model(
+    n: int,
+    degree: float,
+    noise: float,
+    prior: Prior = "ising",
+    *,
+    edges: ArrayLike | None = None,
+    observed: ArrayLike | None = None,
+    random_seed: RandomState = None,
+) -> pm.Model:
+    """Build the censored block model: each edge of a random graph says if its ends agree.
+
+    The signal can be recovered when ``degree * (1 - 2 * noise)**2 > 1``.
+
+    Parameters
+    ----------
+    n : int
+        The number of sites.
+    degree : float
+        The mean degree.
+    noise : float
+        The probability that an edge says the wrong thing.
+    prior : "ising" or an unnamed discrete distribution, such as ``Spin.dist(field=0.2)``
+    edges : array_like of shape (edges, 2), optional
+        A graph in place of the random one.
+    observed : array_like, optional
+        With ``edges``, data in place of a planted instance: 1 for "agree", 0 or -1 for "differ".
+    random_seed : int or numpy.random.Generator, optional
+
+    Examples
+    --------
+    >>> model = censored_block_model(n=1000, degree=5, noise=0.2, random_seed=1)
+    >>> model["sigma_true"].get_value().shape
+    (1000,)
+    """
+    n, rng = check_count("n", n), generator(random_seed, "model")
+    if edges is not None:
+        ends = site_indices("edges", edges, n, 2).T
+    elif observed is None:
+        ends = random_pairs(n, check_range("degree", degree) / max(n - 1, 1), rng)
+    else:
+        raise ValueError("observed needs edges=, the pairs of sites that it describes.")
+    with new_model() as model:
+        sigma = add_signal(prior, n)
+        if sigma.dtype.startswith("float"):
+            raise ValueError("Edges compare labels, so the prior must be discrete, like 'ising'.")
+        sites = pm.Data("sites", ends)
+        flip = pm.Data("noise", check_range("noise", noise, 0, 1))
+        agree = pt.eq(sigma[sites[0]], sigma[sites[1]])
+        data = add_data(as_bits(observed), ends.shape[1:], int)
+        pm.Bernoulli("y", pt.switch(agree, 1 - flip, flip), observed=data)
+    return finish(model, observed, rng)
+
+
+def site_indices(name: str, rows: ArrayLike, n: int, width: int | None = None) -> np.ndarray:
+    """Return a user's table of site numbers, or say what is wrong with it."""
+    rows = np.asarray(rows)
+    if (
+        rows.ndim != 2
+        or rows.shape[1] != (width or rows.shape[1])
+        or not np.isin(rows, np.arange(n)).all()
+    ):
+        raise ValueError(
+            f"{name} must have shape (rows, {width or 'sites per row'}) and hold site numbers "
+            f"from 0 to {n - 1}."
+        )
+    return rows.astype(int)
+
+
+def as_bits(observed: ArrayLike | None) -> np.ndarray | None:
+    """Read binary observations that are coded 0/1 or -1/+1."""
+    if observed is None:
+        return None
+    if not (np.isin(observed, (0, 1)).all() or np.isin(observed, (-1, 1)).all()):
+        raise ValueError("observed must hold only 0 and 1, or only -1 and +1.")
+    return np.asarray(observed) > 0
+
+
+def simple_graph(graph: Any) -> tuple[list, np.ndarray]:
+    """Return node labels, and each pair of distinct joined nodes once, as (2, edges)."""
+    if hasattr(graph, "nodes") and hasattr(graph, "edges"):
+        labels = list(graph.nodes)
+        number = {node: place for place, node in enumerate(labels)}
+        ends = np.array([(number[a], number[b]) for a, b in graph.edges()], int).reshape(-1, 2).T
+    elif len(shape := np.shape(graph)) == 2 and shape[0] == shape[1]:
+        matrix = sparse.coo_array(graph)
+        if np.isnan(matrix.data).any():
+            raise ValueError("The adjacency matrix contains NaN. Use 0 where there is no edge.")
+        labels, ends = list(range(shape[0])), np.array(matrix.nonzero(), int)
+    else:
+        raise ValueError("graph must be a networkx graph or a square adjacency matrix.")
+    if not labels:
+        raise ValueError("The graph has no nodes.")
+    low, high = np.sort(ends[:, ends[0] != ends[1]], axis=0)
+    # A coordinate that netCDF can store is all numbers or all text.
+    if not all(isinstance(label, int | float | np.number) for label in labels):
+        labels = list(map(str, labels))
+    return labels, np.array(np.divmod(np.unique(low * len(labels) + high), len(labels)))
+
+
+def contrast_affinity(groups: int, contrast: float) -> TensorVariable:
+    """Return the affinities 1 + contrast (groups - 1) within a group and 1 - contrast between."""
+    contrast = pm.Data("contrast", check_range("contrast", contrast, -1 / (groups - 1), 1))
+    return 1 + contrast * (groups * np.eye(groups) - 1)
+
+
+def add_labels(groups: int, **shape: Any) -> TensorVariable:
+    """Add the signal, as spins for two groups, and return it as labels from 0."""
+    if groups == 2:
+        return (Spin("sigma", **shape) + 1) // 2
+    return pm.Categorical("sigma", np.full(groups, 1 / groups), **shape)
+
+
+def sum_over_pairs(
+    labels: TensorVariable, weights: Any, table: TensorVariable, groups: int
+) -> TensorVariable:
+    """Return the sum over i < j of ``weights[i] * weights[j] * table[labels[i], labels[j]]``."""
+    totals = weights @ pt.eq(labels[:, None], np.arange(groups))
+    return (totals @ table @ totals - (weights**2 * pt.diagonal(table)[labels]).sum()) / 2
+
+
+def communities(graph: Any, groups: int = 2, contrast: float | None = None) -> pm.Model:
+    """Build a degree-corrected block model of an observed network.
+
+    Nodes i and j of degrees d_i and d_j are joined Poisson(d_i d_j B / 2m) times, where m counts
+    the edges and B is the affinity of their groups. Non-edges count, at a cost linear in the edges.
+
+    Parameters
+    ----------
+    graph : networkx graph, or sparse or dense adjacency matrix
+        Directions, weights, self-loops and repeated edges are ignored. Sites are in the graph's
+        node order, along the dimension ``node``, and carry its labels.
+    groups : int, default 2
+        With two groups ``sigma`` holds -1 and +1, otherwise labels from 0.
+    contrast : float, optional
+        Fixes B at ``1 + contrast * (groups - 1)`` within a group and ``1 - contrast`` between
+        groups. By default B is inferred, as ``affinity``.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> communities(nx.karate_club_graph(), contrast=0.8).free_RVs
+    [sigma]
+    """
+    groups = check_count("groups", groups, 2)
+    nodes, ends = simple_graph(graph)
+    with new_model(node=nodes, group=range(groups), other_group=range(groups)) as model:
+        labels = add_labels(groups, dims="node")
+        if contrast is None:
+            # Weak priors whose means, where NUTS starts, favour edges within a group.
+            first, second = np.triu_indices(groups)
+            free = pm.Exponential("affinities", scale=np.where(first == second, groups, 0.25))
+            place = np.zeros((groups, groups), int)
+            place[first, second] = place[second, first] = np.arange(len(first))
+            affinity = pm.Deterministic("affinity", free[place], dims=("group", "other_group"))
+        else:
+            affinity = contrast_affinity(groups, contrast)
+        sites = pm.Data("sites", ends)
+        degrees = np.bincount(ends.ravel(), minlength=len(nodes))
+        weights = pm.Data("weights", degrees / np.sqrt(max(ends.size, 1)), dims="node")
+        rates = (
+            pt.log(weights[sites]).sum(axis=0)
+            + pt.log(affinity)[labels[sites[0]], labels[sites[1]]]
+        )
+        pm.Potential("edges", rates)
+        pm.Potential("all_pairs", -sum_over_pairs(labels, weights, affinity, groups))
+    return finish(model, ends, np.random.default_rng())

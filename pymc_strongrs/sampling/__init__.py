@@ -1,0 +1,1 @@
+"""Drive the kernels: the PyMC step method, replicas, tempering and enumeration."""

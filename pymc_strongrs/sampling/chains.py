@@ -1,0 +1,202 @@
+"""Many chains on one lowered model, behind one interface for both kernels."""
+
+import functools
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from time import perf_counter
+
+import numpy as np
+
+from pymc_strongrs.kernels import alphabets, ising, problem
+from pymc_strongrs.kernels.vector import lanes_of
+from pymc_strongrs.lowering.lowered import Lowered
+
+LANES = 16
+MIN_THREADED_SECONDS = 3e-4  # shorter work is done before another thread wakes up
+MAX_ANNEALING_SWEEPS = 2048
+
+
+class Threads:
+    """A pool that is used only for work long enough to gain from it."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._pool = ThreadPoolExecutor(count) if count > 1 else None
+        self._seconds_per_unit = 0.0
+
+    def run(self, tasks: Sequence[Callable[[], None]], units: int) -> None:
+        """Run tasks whose cost is proportional to ``units``, and wait for them."""
+        started, used = perf_counter(), 1
+        if self._pool and self._seconds_per_unit * units > MIN_THREADED_SECONDS:
+            used = min(self.count, len(tasks))
+            shares = [tasks[first::used] for first in range(used)]
+            for future in [self._pool.submit(_run_all, share) for share in shares]:
+                future.result()
+        else:
+            _run_all(tasks)
+        self._seconds_per_unit = (perf_counter() - started) * used / max(units, 1)
+
+    def __enter__(self) -> "Threads":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._pool:
+            self._pool.shutdown()
+
+
+def _run_all(tasks: Sequence[Callable[[], None]]) -> None:
+    for task in tasks:
+        task()
+
+
+class Chains(ABC):
+    """Independent chains. What one draws depends only on its own start and stream.
+
+    Attributes
+    ----------
+    beta : ndarray
+        Each chain's inverse temperature, which may be changed between calls.
+    """
+
+    def __init__(self, lowered: Lowered, count: int, threads: Threads) -> None:
+        self.lowered, self.threads = lowered, threads
+        self.beta = np.ones(count)
+
+    def __len__(self) -> int:
+        return len(self.beta)
+
+    def advance(
+        self, sweeps: int, count: int = 1, draws: np.ndarray | None = None, first: int = 0
+    ) -> np.ndarray:
+        """Take ``count`` draws, ``sweeps`` sweeps apart, into ``draws[:, first:]`` if given.
+
+        Returns
+        -------
+        ndarray of shape (chains, count, 3)
+            Each draw's single-site terms, interactions and number of broken constraints.
+        """
+        scores = np.empty((len(self), count, 3))
+        draws = np.empty((len(self), 0, 0), np.int8) if draws is None else draws
+        self.threads.run(self._tasks(sweeps, draws, first, scores), sweeps * count * len(self))
+        return scores
+
+    @abstractmethod
+    def _tasks(
+        self, sweeps: int, draws: np.ndarray, first: int, scores: np.ndarray
+    ) -> list[Callable[[], None]]: ...
+
+    @abstractmethod
+    def states(self, chains: np.ndarray) -> np.ndarray:
+        """Return the present states of some chains, one in each row."""
+
+    @abstractmethod
+    def reseed(self, stream: np.ndarray) -> None:
+        """Give the first chain another random stream."""
+
+    def anneal_until_feasible(self) -> np.ndarray:
+        """Cool the chains that break a constraint, ever more slowly. Return which ones still do."""
+        broken, length = self.advance(0)[:, 0, 2] > 0, 1
+        while broken.any() and length <= MAX_ANNEALING_SWEEPS:
+            for beta in 1 - np.linspace(1, 0, length + 1)[1:] ** 3:
+                self.beta[:] = np.where(broken, beta, 1)
+                broken = self.advance(1)[:, 0, 2] > 0
+            length *= 2
+        self.beta[:] = 1
+        return broken
+
+
+class _SpinChains(Chains):
+    """Groups of `LANES` chains in the vectorised kernel."""
+
+    def __init__(
+        self, lowered: Lowered, states: np.ndarray, streams: np.ndarray, threads: Threads
+    ) -> None:
+        super().__init__(lowered, len(states), threads)
+        assert lowered.couplings is not None
+        self._width = LANES if len(states) > 1 else 1
+        self._groups = []
+        for first in range(0, len(states), self._width):
+            chosen = np.minimum(first + np.arange(self._width), len(states) - 1)
+            self._groups.append(ising.allocate(lowered.couplings, states[chosen], streams[chosen]))
+            ising.start(lowered.couplings, self._groups[-1])
+
+    def _tasks(
+        self, sweeps: int, draws: np.ndarray, first: int, scores: np.ndarray
+    ) -> list[Callable[[], None]]:
+        tasks: list[Callable[[], None]] = []
+        for number, group in enumerate(self._groups):
+            own = slice(number * self._width, (number + 1) * self._width)
+            group.beta[: len(self.beta[own])] = self.beta[own]
+            arguments = group, sweeps, draws[own], first, scores[own], lanes_of(self._width)
+            tasks.append(functools.partial(ising.advance, self.lowered.couplings, *arguments))
+        return tasks
+
+    def states(self, chains: np.ndarray) -> np.ndarray:
+        places = (divmod(chain, self._width) for chain in chains.tolist())
+        spins = np.array([self._groups[group].spins[:-1, lane] for group, lane in places])
+        return (spins > 0).view(np.int8)
+
+    def reseed(self, stream: np.ndarray) -> None:
+        self._groups[0].streams[:, 0] = stream
+
+
+class _AlphabetChains(Chains):
+    """Chains shared out among threads in the kernel for any alphabet."""
+
+    def __init__(
+        self, lowered: Lowered, states: np.ndarray, streams: np.ndarray, threads: Threads
+    ) -> None:
+        super().__init__(lowered, len(states), threads)
+        self._states = np.zeros((len(states), states.shape[1] + 1), np.int32)
+        self._states[:, :-1] = states
+        self._streams = streams.copy()
+        bounds = np.linspace(0, len(states), min(threads.count, len(states)) + 1).astype(int)
+        self._shares = [
+            (slice(first, last), problem.allocate(lowered.problem))
+            for first, last in itertools.pairwise(bounds)
+        ]
+
+    def _tasks(
+        self, sweeps: int, draws: np.ndarray, first: int, scores: np.ndarray
+    ) -> list[Callable[[], None]]:
+        return [
+            functools.partial(
+                alphabets.advance,
+                self.lowered.problem,
+                scratch,
+                self._states[own],
+                self._streams[own],
+                self.beta[own],
+                sweeps,
+                draws[own],
+                first,
+                scores[own],
+            )
+            for own, scratch in self._shares
+        ]
+
+    def states(self, chains: np.ndarray) -> np.ndarray:
+        return self._states[chains, :-1]
+
+    def reseed(self, stream: np.ndarray) -> None:
+        self._streams[0] = stream
+
+
+def start_chains(
+    lowered: Lowered, states: np.ndarray, streams: np.ndarray, threads: Threads
+) -> Chains:
+    """Start a chain at each row of ``states``, in the fastest kernel that suits the model."""
+    kind = _AlphabetChains if lowered.couplings is None else _SpinChains
+    return kind(lowered, states, streams, threads)
+
+
+def state_dtype(lowered: Lowered) -> type:
+    """Return the narrowest dtype for draws of the sites' states."""
+    return np.int8 if lowered.levels.max(initial=1) <= 128 else np.int16
+
+
+def log_density(scores: np.ndarray) -> np.ndarray:
+    """Return the model's log-density from the scores of `Chains.advance`."""
+    return np.where(scores[..., 2] > 0, -np.inf, scores[..., 0] + scores[..., 1])

@@ -1,0 +1,102 @@
+"""One run of many replicas through the kernels, from their starts to their draws."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+from rich.progress import Progress
+
+from pymc_strongrs.kernels.random import seed_streams
+from pymc_strongrs.lowering.lowered import Lowered
+from pymc_strongrs.sampling import warmup
+from pymc_strongrs.sampling.chains import Chains, Threads, start_chains, state_dtype
+from pymc_strongrs.sampling.tempering import TUNING_ROUNDS, Tempered
+
+BATCH_SECONDS = 0.1  # between chances to show progress and to notice Ctrl-C
+SWEEPS_RANGE = (4, 32)  # for each draw, when the warm-up chooses
+
+
+@dataclass
+class Draws:
+    """The states of every chain, with their scores."""
+
+    states: np.ndarray
+    scores: np.ndarray
+    sweeps: int
+
+
+class Run:
+    """Chains, with a progress bar, that advance in batches short enough to interrupt."""
+
+    def __init__(
+        self,
+        lowered: Lowered,
+        starts: np.ndarray,
+        rng: np.random.Generator,
+        threads: Threads,
+        tempering: bool | int,
+        progress: Progress,
+    ) -> None:
+        self.chains: Chains | Tempered
+        if tempering:
+            rungs = None if tempering is True else tempering
+            self.chains = Tempered(lowered, starts, rng, threads, rungs)
+        else:
+            streams = seed_streams(rng.spawn(len(starts)))
+            self.chains = start_chains(lowered, starts, streams, threads)
+            self.chains.anneal_until_feasible()
+        self._progress, self._task = progress, progress.add_task("Warming up", total=None)
+        self._batch_sweeps = 1
+        self._scores: list[np.ndarray] = []
+
+    def advance(self, sweeps: int, count: int, draws: np.ndarray | None = None) -> np.ndarray:
+        """Do as `Chains.advance`."""
+        self._scores, done = [np.empty((len(self.chains), 0, 3))], 0
+        while done < count:
+            left = sweeps
+            while left > self._batch_sweeps:
+                left -= self._batch(self._batch_sweeps, 1, None, 0)[0]
+            batch = min(self._batch_sweeps // sweeps, count - done) if left == sweeps else 1
+            self._scores.append(self._batch(left, batch, draws, done)[1])
+            done += batch
+        return np.concatenate(self._scores, axis=1)
+
+    def _batch(
+        self, sweeps: int, count: int, draws: np.ndarray | None, first: int
+    ) -> tuple[int, np.ndarray]:
+        started = time.perf_counter()
+        scores = self.chains.advance(sweeps, count, draws, first)
+        affordable = sweeps * count * BATCH_SECONDS / (time.perf_counter() - started + 1e-6)
+        self._batch_sweeps = int(np.clip(affordable, 1, 16 * self._batch_sweeps + 2**10))
+        self._progress.advance(self._task, sweeps * count)
+        return sweeps, scores
+
+    def warm_up(self, tune: int | None, cap: int) -> warmup.WarmUp:
+        """Tune the ladder, if there is one, and let the chains forget their starts."""
+        if not isinstance(chains := self.chains, Tempered):
+            return warmup.warm_up(chains, tune, cap, self.advance)
+        for rounds in TUNING_ROUNDS:
+            self.advance(1, rounds)
+            chains.retune()
+        result = warmup.warm_up(chains, tune, cap, self.advance, chains.retune)
+        chains.round_trips[:] = 0
+        return result._replace(sweeps=result.sweeps + sum(TUNING_ROUNDS))
+
+    def draw(self, draws: int, sweeps: int) -> Draws:
+        """Take the draws. Ctrl-C ends the run early and keeps those that are complete."""
+        lowered = self.chains.lowered
+        states = np.empty((len(self.chains), draws, len(lowered.levels)), state_dtype(lowered))
+        self._progress.reset(self._task, total=draws * sweeps, description="Sampling")
+        try:
+            scores = self.advance(sweeps, draws, states)
+        except KeyboardInterrupt:
+            scores = np.concatenate(self._scores, axis=1)
+            if not scores.shape[1]:
+                raise
+        return Draws(states[:, : scores.shape[1]], scores, sweeps)
+
+
+def default_sweeps(warm_up: warmup.WarmUp) -> int:
+    """Space the draws like the snapshots of the window that ended the warm-up."""
+    spacing = 0 if warm_up.outcome == "fixed" else warm_up.sweeps // (2 * warmup.SNAPSHOTS)
+    return int(np.clip(spacing, *SWEEPS_RANGE))
