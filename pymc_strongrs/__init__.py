@@ -4,10 +4,10 @@ from pymc_strongrs import models, theory
 from pymc_strongrs.modelling.perturbation import perturb
 from pymc_strongrs.modelling.planting import plant
 from pymc_strongrs.modelling.spin import Spin
+from pymc_strongrs.plots import plot_multioverlaps
 from pymc_strongrs.sampling.enumeration import exact
 from pymc_strongrs.sampling.replicas import sample_replicas
 from pymc_strongrs.sampling.step import SpinMetropolis
-from pymc_strongrs.plots import plot_multioverlaps
 from pymc_strongrs.statistics import align, fds, multioverlap_trace, multioverlaps, nishimori
 
 __all__ = [

@@ -18,7 +18,7 @@ from pymc_strongrs.lowering.forms import (
     tabulate,
 )
 from pymc_strongrs.lowering.live import Known, Unsupported, current, lift
-from pymc_strongrs.lowering.tables import Table, as_table, unbroadcast
+from pymc_strongrs.lowering.tables import Table, unbroadcast
 
 MAX_MONOMIALS = 64
 LOW_RANK = 32  # a linear map that passes through this few totals is kept in two factors

@@ -23,7 +23,7 @@ from pymc_strongrs.lowering.forms import (
     shape_of,
     tabulate,
 )
-from pymc_strongrs.lowering.live import Unsupported, current, fixed, is_live, lift
+from pymc_strongrs.lowering.live import Unsupported, fixed, is_live, lift
 from pymc_strongrs.lowering.tables import combine, concatenate, look_up, unbroadcast
 
 

@@ -5,9 +5,7 @@ Every rule computes exactly what its operation does, and an operation without a 
 """
 
 import functools
-import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,12 +19,12 @@ from pytensor.graph import Apply, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import basic, subtensor
-from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.extra_ops import Repeat
 from pytensor.tensor.math import All, Sum
 from pytensor.tensor.reshape import JoinDims, SplitDims
+from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
 from pymc_strongrs.lowering import indexing, sums
 from pymc_strongrs.lowering.forms import (
@@ -38,7 +36,7 @@ from pymc_strongrs.lowering.forms import (
     shape_of,
     tabulate,
 )
-from pymc_strongrs.lowering.live import Guards, Unsupported, current, fixed, is_live, lift
+from pymc_strongrs.lowering.live import Guards, Unsupported, current, fixed, lift
 from pymc_strongrs.modelling.evaluate import is_matmul, leaf_value, node_function
 
 _UNCHANGED = TypeCastingOp | basic.ScalarFromTensor | basic.TensorFromScalar | SpecifyShape
@@ -149,7 +147,8 @@ class Interpreter:
             )
             if not (is_known(condition) or (fits and node in self._outermost)):
                 raise Unsupported(f"some states fail the parameter check {node.op.msg!r}")
-            condition = moved(condition, functools.partial(np.reshape, shape=padded))
+            if padded != own:
+                condition = moved(condition, functools.partial(np.reshape, shape=padded))
             impossible = np.full((1,) * len(lengths), -np.inf)
             result = apply(ps.switch, [condition, result, impossible], "float64")
         return result

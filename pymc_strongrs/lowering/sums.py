@@ -9,7 +9,6 @@ import pytensor.scalar as ps
 from scipy import sparse
 
 from pymc_strongrs.lowering.forms import (
-    Expression,
     Value,
     apply,
     is_known,

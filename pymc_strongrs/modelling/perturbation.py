@@ -11,7 +11,6 @@ from pymc.util import RandomState
 from pytensor.graph import Variable
 
 from pymc_strongrs.channels import Channels, draw_channels
-from pymc_strongrs.resources import require_memory
 from pymc_strongrs.modelling.marks import (
     checked_truth,
     copy_model,
@@ -21,6 +20,7 @@ from pymc_strongrs.modelling.marks import (
 )
 from pymc_strongrs.modelling.planting import redraw
 from pymc_strongrs.modelling.support import Support, find_signal
+from pymc_strongrs.resources import require_memory
 from pymc_strongrs.seeding import generator
 
 

@@ -13,10 +13,9 @@ from pymc.util import RandomState
 
 from pymc_strongrs.arguments import check_count
 from pymc_strongrs.lowering.lowered import Lowered
-from pymc_strongrs.resources import require_memory
 from pymc_strongrs.modelling.marks import stored_truth
 from pymc_strongrs.modelling.support import Support, default_values, find_signal, support_of
-from pymc_strongrs.resources import available_cores, progress_bar
+from pymc_strongrs.resources import available_cores, progress_bar, require_memory
 from pymc_strongrs.sampling import traces, warmup
 from pymc_strongrs.sampling.chains import Threads, log_density
 from pymc_strongrs.sampling.run import Run, default_sweeps

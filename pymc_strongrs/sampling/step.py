@@ -95,7 +95,7 @@ class SpinMetropolis(BlockedStep):
         self._initial_point = initial_point or {}
         self._lowered: Lowered | None = None
         self._chain: Chains | None = None
-        self._latest: dict[str, np.ndarray] = {}
+        self._latest: dict[str, bytes] = {}
         self._starting = True
         if "general" in self.routes.values():
             _log.warning("SpinMetropolis has a slow term:\n%s", self.routes)
@@ -124,15 +124,16 @@ class SpinMetropolis(BlockedStep):
         chain = self._chain
         if self._starting:
             chain, self._starting = self._first_state(lowered, point), False
-        elif chain is None or any(point[name] is not x for name, x in self._latest.items()):
+        elif chain is None or any(point[k].tobytes() != x for k, x in self._latest.items()):
             chain = self._restart(self._state_at(lowered, point))
         chain.reseed(self._stream())
         if chain.advance(self.sweeps)[0, 0, 2] and chain.anneal_until_feasible().any():
             raise pm.exceptions.SamplingError(NO_FEASIBLE_STATE.format(names=self.var_names))
         [state] = chain.states(_FIRST)
-        self._latest = {block.name: block.values(state) for block in lowered.blocks}
-        changed = sum(np.count_nonzero(point[name] != x) for name, x in self._latest.items())
-        return {**point, **self._latest}, [{"changed_sites": changed}]
+        new = {block.name: block.values(state) for block in lowered.blocks}
+        self._latest = {name: values.tobytes() for name, values in new.items()}
+        changed = sum(np.count_nonzero(point[name] != values) for name, values in new.items())
+        return {**point, **new}, [{"changed_sites": changed}]
 
     def _lower(self, point: PointType) -> Lowered:
         """Return the lowered model with the numbers of this point."""
@@ -151,7 +152,8 @@ class SpinMetropolis(BlockedStep):
 
     def _restart(self, state: np.ndarray) -> Chains:
         assert self._lowered is not None
-        self._chain = start_chains(self._lowered, state[None], self._stream()[None], Threads(1))
+        unseeded = np.ones((1, 4), np.uint32)
+        self._chain = start_chains(self._lowered, state[None], unseeded, Threads(1))
         return self._chain
 
     @staticmethod
@@ -166,6 +168,7 @@ class SpinMetropolis(BlockedStep):
             if self.scatter and unset and np.array_equal(point[block.name], block.default):
                 scattered[block.span] = prior[block.span]
         chain = self._restart(scattered)
+        chain.reseed(self._stream())
         return self._restart(given) if chain.anneal_until_feasible().any() else chain
 
     def __getstate__(self) -> dict[str, Any]:

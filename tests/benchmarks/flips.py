@@ -1,0 +1,100 @@
+"""The cost of an attempted flip on one thread, against C++ Ising samplers and PyMC's own step."""
+
+import dimod
+import numpy as np
+import openjij.cxxjij as cxxjij
+import pymc as pm
+from dwave.samplers import SimulatedAnnealingSampler
+from scipy import sparse
+
+import pymc_strongrs as srs
+from tests.benchmarks.timing import report, seconds, seconds_per_draw
+
+
+def sparse_case(n):
+    model = srs.models.censored_block_model(n, degree=5, noise=0.2, random_seed=n)
+    weights = np.arctanh(0.6) * (2 * model["y_data"].get_value() - 1)
+    return f"Sparse, degree 5, N = {n:,}", model, model["sites"].get_value(), weights
+
+
+def dense_case(n, snr):
+    model = srs.models.spiked_wigner(n, snr, random_seed=n)
+    weights = np.sqrt(snr / n) * model["y_data"].get_value()
+    return f"Wigner, snr {snr}, N = {n:,}", model, model["sites"].get_value(), weights
+
+
+def ours(model, n, replicas, sweeps):
+    """Return ns per flip in sample_replicas, from the difference between a long and a short run."""
+
+    def run(draws):
+        options = {"tune": 100, "sweeps": 4, "controls": 0, "cores": 1, "progressbar": False}
+        srs.sample_replicas(model, replicas=replicas, draws=draws, random_seed=1, **options)
+
+    extra = seconds(lambda: run(1 + sweeps // 4)) - seconds(lambda: run(1))
+    return extra / (replicas * n * (sweeps // 4 * 4)) * 1e9
+
+
+def dwave(n, sites, weights, sweeps):
+    problem = dimod.BQM.from_numpy_vectors(np.zeros(n), (*sites, -weights), 0, "SPIN")
+    sampler, options = SimulatedAnnealingSampler(), {"beta_range": (1, 1), "seed": 1}
+    start = sampler.sample(problem, num_sweeps=100, **options)
+    runs = (
+        sampler.sample(problem, num_sweeps=sweeps, initial_states=start, **options)
+        for _ in range(3)
+    )
+    return min(run.info["timing"]["sampling_ns"] for run in runs) / (n * sweeps)
+
+
+def openjij(n, sites, weights, sweeps):
+    if len(weights) > n * n / 4:
+        graph = cxxjij.graph.Dense(n)
+        matrix = sparse.coo_array((-weights, tuple(sites)), shape=(n + 1, n + 1)).toarray()
+        matrix += matrix.T
+        matrix[n, n] = 1
+        graph.set_interaction_matrix(matrix)
+    else:
+        graph = cxxjij.graph.Sparse(n, 32)
+        for (i, j), weight in zip(sites.T.tolist(), weights.tolist(), strict=True):
+            graph[i, j] = -weight
+    system = cxxjij.system.make_classical_ising(graph.gen_spin(1), graph)
+
+    def run(count):
+        schedule = cxxjij.utility.make_classical_schedule_list(1.0, 1.0, count // 2, 2)
+        cxxjij.algorithm.Algorithm_SingleSpinFlip_run(system, 1, schedule)
+
+    run(100)
+    return seconds(lambda: run(sweeps)) / (n * (sweeps // 2 * 2)) * 1e9
+
+
+def against_cpp():
+    cases = [(sparse_case, n) for n in (1_000, 10_000, 100_000)]
+    cases += [(dense_case, n, snr) for n in (200, 1_000, 3_000) for snr in (0.8, 2)]
+    for build, n, *arguments in cases:
+        name, model, sites, weights = build(n, *arguments)
+        sweeps = int(np.clip(4e9 / (n * 300 + len(weights) * 10), 100, 4000))
+        peers = dwave(n, sites, weights, sweeps // 2), openjij(n, sites, weights, sweeps)
+        many, one = ours(model, n, 32, sweeps), ours(model, n, 1, 8 * sweeps)
+        yield name, many, one, *peers, min(peers) / many, min(peers) / one
+
+
+def against_pymc():
+    for name, model, sites, weights in (sparse_case(10_000), dense_case(1_000, 2)):
+        n = len(model["sigma_true"].get_value())
+        with pm.Model() as written:
+            z = pm.Bernoulli("z", 0.5, shape=n)
+            s = 2.0 * z - 1
+            if len(weights) > n * n / 4:  # the form on which PyMC is fastest
+                matrix = sparse.coo_array((weights, tuple(sites)), shape=(n, n)).toarray()
+                pm.Potential("y", s @ matrix @ s)
+            else:
+                pm.Potential("y", weights * s[sites[0]] * s[sites[1]])
+            fast = seconds_per_draw(written, srs.SpinMetropolis([z]), 2000)
+            slow = seconds_per_draw(written, pm.BinaryGibbsMetropolis([z]), 5)
+        yield name, fast * 1e3, slow * 1e3, slow / fast
+
+
+def main():
+    header = ["Model", "32 replicas", "One chain", "dwave-samplers", "OpenJij"]
+    report("ns per attempted flip", [*header, "Ratio, 32", "Ratio, one"], against_cpp())
+    header = ["Model", "SpinMetropolis", "BinaryGibbsMetropolis", "Ratio"]
+    report("ms per sweep through pm.sample", header, against_pymc())

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from numba import njit
+from scipy import special, stats
+
+from pymc_strongrs.kernels import elementary
+from pymc_strongrs.kernels.random import barker, next_bits, seed_streams
+from pymc_strongrs.kernels.vector import full, lanes_of, load, store, where
+
+
+@njit
+def _bits(streams, count, lanes):
+    out = np.empty((count, len(lanes)), np.uint32)
+    for row in range(count):
+        store(out, row * len(lanes), next_bits(streams, lanes))
+    return out
+
+
+@njit
+def _heads(costs, streams, count, lanes):
+    heads = full(lanes, 0)
+    for _ in range(count):
+        heads = where(barker(load(costs, 0, lanes), streams, lanes), heads + 1, heads)
+    out = np.empty(len(lanes), np.int64)
+    store(out, 0, heads)
+    return out
+
+
+def xoshiro128pp(state, count):
+    """Blackman and Vigna's definition, in Python integers."""
+    s, mask = list(map(int, state)), 2**32 - 1
+
+    def rotate(x, k):
+        return (x << k | x >> 32 - k) & mask
+
+    for _ in range(count):
+        yield rotate(s[0] + s[3] & mask, 7) + s[0] & mask
+        t = s[1] << 9 & mask
+        s[2] ^= s[0]
+        s[3] ^= s[1]
+        s[1] ^= s[2]
+        s[0] ^= s[3]
+        s[2] ^= t
+        s[3] = rotate(s[3], 11)
+
+
+def streams(count):
+    return seed_streams(np.random.default_rng(0).spawn(count))
+
+
+def test_every_lane_runs_its_own_xoshiro_stream():
+    found = _bits(streams(16).T.copy(), 50, lanes_of(16))
+    assert found.T.tolist() == [list(xoshiro128pp(state, 50)) for state in streams(16)]
+
+
+def test_barker_coin_has_the_logistic_probability():
+    costs = np.array([-1e30, -50, -9, -3, -1.2, -0.35, 0, 0.01, 0.34, 0.7, 2, 5, 9, 12, 50, 1e30])
+    count = 4_000_000
+    heads = _heads(costs.astype(np.float32), streams(16).T.copy(), count, lanes_of(16))
+    low, high = stats.binom.interval(1 - 1e-5, count, special.expit(-costs))
+    assert np.all((low <= heads) & (heads <= high))
+
+
+@pytest.mark.parametrize(
+    ("function", "reference"),
+    [
+        (elementary.exp, np.exp),
+        (elementary.log, np.log),
+        (elementary.softplus, lambda x: np.logaddexp(0, x)),
+        (elementary.sigmoid, lambda x: np.exp(special.log_expit(x))),
+    ],
+)
+def test_elementary_functions_match_numpy(function, reference):
+    rng = np.random.default_rng(0)
+    edges = [0, 1, 1 + 1e-12, np.inf, -np.inf, np.nan, 5e-324, 1e-310, 1e308, 709.7, 710, -745]
+    x = np.concatenate([edges, rng.normal(size=3000) * 10.0 ** rng.integers(-8, 4, 3000)])
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(list(map(function, x)), reference(x), rtol=2e-15, atol=1e-307)
