@@ -10,6 +10,7 @@ from pymc_strongrs.kernels.ising import TILE, Couplings, aligned_zeros
 # Integer couplings resolve 2**-30 of the largest local field. Beyond this field a log-odds could
 # be off by more than about 1e-5, so such models go to the float64 kernel.
 MAX_FIELD = 4096.0
+SORTED_RUN = 2048
 DENSE_FRACTION = 0.25  # of all pairs; above it, cached fields beat summing over neighbours
 
 
@@ -53,11 +54,15 @@ def pack(
             columns = pairs[:, tile * TILE : (tile + 1) * TILE]
             dense[tile, :, : columns.shape[1]] = in_units(columns)
         pairs = sparse.csr_array((sites, sites))
+    # Runs of equal degree let the processor predict the length of each loop over neighbours.
+    order = np.lexsort((np.diff(pairs.indptr), np.arange(sites) // SORTED_RUN))
+    pairs = pairs[order]
     product_start, product_sites, product_weight = _by_site(products, sites)
     return Couplings(
         float(unit),
         (float(constants[0]), float(constants[1])),
         in_units(fields),
+        order.astype(np.uint32),
         pairs.indptr.astype(np.uint32),
         pairs.indices.astype(np.uint32),
         in_units(pairs.data),

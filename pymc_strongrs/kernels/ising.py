@@ -9,12 +9,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pymc_strongrs.kernels.random import barker
-from pymc_strongrs.kernels.vector import convert, full, inlined, kernel, load, store, where
+from pymc_strongrs.kernels.random import logistic
+from pymc_strongrs.kernels.vector import (
+    convert,
+    first_lane,
+    full,
+    inlined,
+    kernel,
+    lanes_of,
+    load,
+    prefetch,
+    reinterpret,
+    store,
+    where,
+)
 
+LANES = 16  # replicas in a group, and random streams: a lone chain has them all to itself
 BLOCK = 64  # sites whose flips reach the cached dense fields together
 TILE = 128  # columns of a block that stay in the L1 cache while every lane uses them
-_TILE_LANES = (0,) * TILE
+_TILE_LANES, _BLOCK_LANES = lanes_of(TILE), lanes_of(BLOCK)
+_STREAM_LANES = lanes_of(LANES)
+_SHARE = BLOCK * TILE // LANES
+_CACHED_SITES = 1500  # a larger matrix comes from far enough away to be worth prefetching
+_LATER = (np.arange(2 * BLOCK) > BLOCK).astype(np.int32)
 
 
 class Couplings(NamedTuple):
@@ -23,7 +40,8 @@ class Couplings(NamedTuple):
     unit: float
     constants: tuple[float, float]  # of the single-site terms and of the interactions
     fields: np.ndarray  # (2, sites), split likewise: tempering acts on the second row only
-    pair_start: np.ndarray  # sparse couplings, in CSR form
+    order: np.ndarray  # in which a sweep visits the sites
+    pair_start: np.ndarray  # sparse couplings in CSR form, with the rows in that order
     pair_site: np.ndarray
     pair_weight: np.ndarray
     product_start: np.ndarray  # products of three or more: each site's odd, then its even ones
@@ -38,7 +56,8 @@ class Lanes(NamedTuple):
     """The state of a group of replicas, and their scratch space."""
 
     spins: np.ndarray  # (sites + 1, lanes)
-    streams: np.ndarray  # (4, lanes)
+    streams: np.ndarray  # (4, LANES)
+    noise: np.ndarray  # (BLOCK, lanes) logistic variates
     beta: np.ndarray  # (lanes,)
     energies: np.ndarray  # (3, lanes): single-site terms, odd and even interactions
     cached: np.ndarray  # (tiles, lanes, TILE) dense fields
@@ -58,6 +77,7 @@ def allocate(model: Couplings, values: np.ndarray, streams: np.ndarray) -> Lanes
     return Lanes(
         spins,
         streams.T.copy(),
+        aligned_zeros((BLOCK, width)).view(np.float32),
         np.ones(width, np.float32),
         np.zeros((3, width), np.int64),
         cached,
@@ -76,14 +96,20 @@ def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
 
 
 @inlined
+def _draw_noise(state: Lanes, count: int) -> None:
+    for first in range(0, count, LANES):
+        store(state.noise, first, logistic(state.streams, _STREAM_LANES))
+
+
+@inlined
 def _spin(state: Lanes, site: int, lanes: Any) -> Any:
     return load(state.spins, site * len(lanes), lanes)
 
 
 @inlined
-def _pair_field(model: Couplings, state: Lanes, site: int, lanes: Any) -> Any:
+def _pair_field(model: Couplings, state: Lanes, turn: int, lanes: Any) -> Any:
     field = full(lanes, np.int32(0))
-    for edge in range(model.pair_start[site], model.pair_start[site + 1]):
+    for edge in range(model.pair_start[turn], model.pair_start[turn + np.uintp(1)]):
         neighbour = convert(_spin(state, model.pair_site[edge], lanes), np.int32)
         field = field + neighbour * model.pair_weight[edge]
     return field
@@ -107,9 +133,22 @@ def _dense_field(model: Couplings, state: Lanes, first: int, site: int, lanes: A
     """Add the block's flips so far to the field that was cached before the block."""
     field = load(state.block, (site - first) * len(lanes), lanes)
     row = model.dense[first // TILE, site, first % TILE :]
-    for earlier in range(site - first):
+    for earlier in range(site - first if len(lanes) > 1 else 0):
         field = field + load(state.block, earlier * len(lanes), lanes) * row[earlier]
     return field
+
+
+@inlined
+def _note_change(
+    model: Couplings, state: Lanes, first: int, site: int, change: Any, lanes: Any
+) -> None:
+    if len(lanes) == 1 and first_lane(change):
+        # A lone chain vectorises along the row instead, and updates the later sites at once.
+        row = (first // TILE * model.dense.shape[1] + site) * TILE + first % TILE
+        later = load(_LATER, BLOCK - (site - first), _BLOCK_LANES) * first_lane(change)
+        fields = load(state.block, 0, _BLOCK_LANES) + load(model.dense, row, _BLOCK_LANES) * later
+        store(state.block, 0, fields)
+    store(state.block, (site - first) * len(lanes), change)
 
 
 @inlined
@@ -133,6 +172,10 @@ def _close_block(model: Couplings, state: Lanes, first: int, count: int) -> None
         moves[lane, 0] = flips
     for tile in range(len(model.dense)):
         for lane in range(width):
+            if width > 1 and sites > _CACHED_SITES:  # each lane fetches a share of the next tile
+                ahead = (tile + 1) * sites + first if tile + 1 < len(model.dense) else first + BLOCK
+                for line in range(0, _SHARE, 16):
+                    prefetch(model.dense, ahead * TILE + lane * _SHARE + line)
             at = (tile * width + lane) * TILE
             fields = load(state.cached, at, _TILE_LANES)
             for flip in range(moves[lane, 0]):
@@ -170,13 +213,15 @@ def _sweep(model: Couplings, state: Lanes, lanes: Any) -> None:
     even_energy = load(state.energies, 2 * width, lanes)
     for first in range(0, sites, BLOCK):
         count = min(BLOCK, sites - first)
+        _draw_noise(state, count * width)
         if len(model.dense):
             _open_block(state, first, count)
-        for site in range(first, first + count):
+        for turn in range(np.uintp(first), np.uintp(first + count)):
+            site = model.order[turn]
             spin = convert(_spin(state, site, lanes), np.int32)
             single = model.fields[0, site]
             odd = full(lanes, model.fields[1, site])
-            even = _pair_field(model, state, site, lanes)
+            even = _pair_field(model, state, turn, lanes)
             if len(model.product_weight):
                 odd = odd + _product_field(model, state, 2 * site, lanes)
                 even = even + _product_field(model, state, 2 * site + 1, lanes)
@@ -187,14 +232,17 @@ def _sweep(model: Couplings, state: Lanes, lanes: Any) -> None:
                 field = field + _low_rank_field(model, state, site, spin, lanes)
             field = field * beta + single * model.unit
 
-            flips = barker(field * convert(spin + spin, np.float32), state.streams, lanes)
-            change = where(flips, 0 - spin - spin, 0)
+            cost = field * convert(spin + spin, np.float32)
+            # The sign bit says whether to flip. A comparison would become an unpredictable branch.
+            margin = cost - load(state.noise, (turn - first) * width, lanes)
+            change = reinterpret(margin, np.int32) >> 31
+            change = change * (0 - spin - spin)
             store(state.spins, site * width, convert(spin + change, np.int8))
             single_energy = single_energy + convert(change * single, np.int64)
             odd_energy = odd_energy + convert(change * odd, np.int64)
             even_energy = even_energy + convert(change * even, np.int64)
             if len(model.dense):
-                store(state.block, (site - first) * width, change)
+                _note_change(model, state, first, site, change, lanes)
             for rank in range(len(model.curvature)):
                 step = convert(change, np.float64) * model.loadings[site, rank]
                 store(state.totals, rank * width, load(state.totals, rank * width, lanes) + step)
@@ -211,7 +259,8 @@ def _flip_all(model: Couplings, state: Lanes, lanes: Any) -> None:
     width = len(lanes)
     single, odd = load(state.energies, 0, lanes), load(state.energies, width, lanes)
     cost = convert(single, np.float32) + convert(odd, np.float32) * load(state.beta, 0, lanes)
-    flips = barker(cost * (2 * model.unit), state.streams, lanes)
+    _draw_noise(state, width)
+    flips = cost * (2 * model.unit) < load(state.noise, 0, lanes)
     store(state.energies, 0, where(flips, 0 - single, single))
     store(state.energies, width, where(flips, 0 - odd, odd))
     mirror = where(flips, full(lanes, np.int8(-2)), 0)
@@ -228,12 +277,12 @@ def _flip_all(model: Couplings, state: Lanes, lanes: Any) -> None:
 def _sum_energies(model: Couplings, state: Lanes) -> None:
     """Compute the running energies afresh, counting each term at its first site."""
     spins = state.spins
-    for site in range(model.fields.shape[1]):
+    for turn, site in enumerate(model.order):
         spin = spins[site]
         for part in range(2):
             for lane in range(len(spin)):
                 state.energies[part, lane] += model.fields[part, site] * spin[lane]
-        for edge in range(model.pair_start[site], model.pair_start[site + 1]):
+        for edge in range(model.pair_start[turn], model.pair_start[turn + 1]):
             if model.pair_site[edge] > site:
                 other = spins[model.pair_site[edge]]
                 for lane in range(len(spin)):

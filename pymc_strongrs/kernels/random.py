@@ -1,6 +1,5 @@
-"""One xoshiro128++ stream for each replica, and the heat-bath coin."""
+"""One xoshiro128++ stream for each replica, and the variates that decide moves."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,12 @@ from pymc_strongrs.kernels.vector import (
     load,
     reinterpret,
     store,
-    where,
 )
 
 
-def seed_streams(generators: Sequence[np.random.Generator]) -> np.ndarray:
-    """Return the generator states, shape (replicas, 4). The all-zero state is excluded."""
-    return np.array([rng.integers(1, 2**32, size=4, dtype=np.uint32) for rng in generators])
+def seed_streams(rng: np.random.Generator, count: int) -> np.ndarray:
+    """Return random generator states, shape (count, 4). The all-zero state is excluded."""
+    return rng.bit_generator.random_raw((count, 4)).astype(np.uint32) | np.uint32(1)
 
 
 @inlined
@@ -45,21 +43,20 @@ def uniform(stream: np.ndarray) -> float:
 
 
 @inlined
-def barker(cost: Any, streams: np.ndarray, lanes: Any) -> Any:
-    """Return a mask that is true with probability 1 / (1 + exp(cost)), to within 3e-7.
+def logistic(streams: np.ndarray, lanes: Any) -> Any:
+    """Draw from the standard logistic law in each lane, to float32 precision.
 
-    Unlike the Metropolis rule it is not periodic when two states tie.
+    A draw exceeds a move's cost with probability 1 / (1 + exp(cost)). That is Barker's rule which,
+    unlike Metropolis's, is not periodic when two states tie.
     """
-    power = cost * 1.4426950408889634
-    power = where(power < 40.0, power, 40.0)
-    power = where(-40.0 < power, power, -40.0)  # noqa: SIM300
-    # Adding 1.5 * 2**23 rounds to an integer and leaves it in the low bits.
-    shifted = power + 12582912.0
-    x = power - (shifted - 12582912.0)
-    # A minimax polynomial for 2**x on [-1/2, 1/2].
-    series = ((0.0013276472 * x + 0.0096755413) * x + 0.0555071327) * x + 0.2402211972
-    series = (series * x + 0.6931469671) * x + 1.0000000717
-    exponent = reinterpret(shifted, np.int32) << 23
-    odds = reinterpret(reinterpret(series, np.int32) + exponent, np.float32)
-    draw = convert(next_bits(streams, lanes) >> 1, np.float32) + 0.5
-    return draw * (odds + 1.0) < 2.0**31
+    bits = reinterpret(next_bits(streams, lanes), np.int32)
+    small = (convert(bits & 0x7FFFFFFF, np.float32) + 0.5) * 2.0**-32
+    large = 1.0 - small
+    # log(large / small): take out the nearest power of 2, and sum the series of atanh.
+    twos = (reinterpret(large, np.int32) - reinterpret(small, np.int32) + 2**22) >> 23
+    scaled = reinterpret(reinterpret(small, np.int32) + (twos << 23), np.float32)
+    z = (large - scaled) / (large + scaled)
+    square = z * z
+    series = ((square * (2 / 7) + 2 / 5) * square + 2 / 3) * square + 2.0
+    size = z * series + convert(twos, np.float32) * 0.6931471805599453
+    return reinterpret(reinterpret(size, np.int32) ^ (bits & -(2**31)), np.float32)

@@ -11,6 +11,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import njit, types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 # Kernels allocate nothing, so they can do without reference counts, which cost more than a flip.
@@ -73,6 +74,22 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
         builder.store(args[2], _pointer(context, builder, signature, args, vector), align=1)
 
     return (types.void(array, offset, vector), emit) if array.dtype == vector.dtype else None
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Ask for the cache line at a flat offset, which may lie beyond the array."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _pointer(context, builder, signature, args, Vector(array.dtype, 1))
+        int32 = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(
+            function, [builder.bitcast(address, cgutils.voidptr_t), *map(int32, (0, 2, 1))]
+        )
+
+    return types.void(array, offset), emit
 
 
 @intrinsic
@@ -165,6 +182,7 @@ def _define(operation: Callable, on_integers: str, on_floats: str = "", compares
 _define(operator.add, "add", "fadd")
 _define(operator.sub, "sub", "fsub")
 _define(operator.mul, "mul", "fmul")
+_define(operator.truediv, "", "fdiv")
 _define(operator.xor, "xor")
 _define(operator.or_, "or_")
 _define(operator.and_, "and_")

@@ -10,10 +10,10 @@ from time import perf_counter
 import numpy as np
 
 from pymc_strongrs.kernels import alphabets, ising, problem
+from pymc_strongrs.kernels.random import seed_streams
 from pymc_strongrs.kernels.vector import lanes_of
 from pymc_strongrs.lowering.lowered import Lowered
 
-LANES = 16
 MIN_THREADED_SECONDS = 3e-4  # shorter work is done before another thread wakes up
 MAX_ANNEALING_SWEEPS = 2048
 
@@ -92,8 +92,8 @@ class Chains(ABC):
         """Return the present states of some chains, one in each row."""
 
     @abstractmethod
-    def reseed(self, stream: np.ndarray) -> None:
-        """Give the first chain another random stream."""
+    def reseed(self, rng: np.random.Generator) -> None:
+        """Draw the random streams of a lone chain anew."""
 
     def anneal_until_feasible(self) -> np.ndarray:
         """Cool the chains that break a constraint, ever more slowly. Return which ones still do."""
@@ -108,18 +108,21 @@ class Chains(ABC):
 
 
 class _SpinChains(Chains):
-    """Groups of `LANES` chains in the vectorised kernel."""
+    """Groups of chains in the vectorised kernel."""
 
     def __init__(
         self, lowered: Lowered, states: np.ndarray, streams: np.ndarray, threads: Threads
     ) -> None:
         super().__init__(lowered, len(states), threads)
         assert lowered.couplings is not None
-        self._width = LANES if len(states) > 1 else 1
+        self._width = ising.LANES if len(states) > 1 else 1
         self._groups = []
+        if len(states) == 1:
+            streams = seed_streams(np.random.default_rng(streams[0]), ising.LANES)
         for first in range(0, len(states), self._width):
             chosen = np.minimum(first + np.arange(self._width), len(states) - 1)
-            self._groups.append(ising.allocate(lowered.couplings, states[chosen], streams[chosen]))
+            own = streams[np.minimum(first + np.arange(ising.LANES), len(streams) - 1)]
+            self._groups.append(ising.allocate(lowered.couplings, states[chosen], own))
             ising.start(lowered.couplings, self._groups[-1])
 
     def _tasks(
@@ -138,8 +141,8 @@ class _SpinChains(Chains):
         spins = np.array([self._groups[group].spins[:-1, lane] for group, lane in places])
         return (spins > 0).view(np.int8)
 
-    def reseed(self, stream: np.ndarray) -> None:
-        self._groups[0].streams[:, 0] = stream
+    def reseed(self, rng: np.random.Generator) -> None:
+        self._groups[0].streams[:] = seed_streams(rng, ising.LANES).T
 
 
 class _AlphabetChains(Chains):
@@ -180,8 +183,8 @@ class _AlphabetChains(Chains):
     def states(self, chains: np.ndarray) -> np.ndarray:
         return self._states[chains, :-1]
 
-    def reseed(self, stream: np.ndarray) -> None:
-        self._streams[0] = stream
+    def reseed(self, rng: np.random.Generator) -> None:
+        self._streams[:] = seed_streams(rng, 1)
 
 
 def start_chains(

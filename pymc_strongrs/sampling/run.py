@@ -42,7 +42,7 @@ class Run:
             rungs = None if tempering is True else tempering
             self.chains = Tempered(lowered, starts, rng, threads, rungs)
         else:
-            streams = seed_streams(rng.spawn(len(starts)))
+            streams = seed_streams(rng, len(starts))
             self.chains = start_chains(lowered, starts, streams, threads)
             self.chains.anneal_until_feasible()
         self._progress, self._task = progress, progress.add_task("Warming up", total=None)

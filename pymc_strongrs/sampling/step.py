@@ -126,7 +126,7 @@ class SpinMetropolis(BlockedStep):
             chain, self._starting = self._first_state(lowered, point), False
         elif chain is None or any(point[k].tobytes() != x for k, x in self._latest.items()):
             chain = self._restart(self._state_at(lowered, point))
-        chain.reseed(self._stream())
+        chain.reseed(self.rng)
         if chain.advance(self.sweeps)[0, 0, 2] and chain.anneal_until_feasible().any():
             raise pm.exceptions.SamplingError(NO_FEASIBLE_STATE.format(names=self.var_names))
         [state] = chain.states(_FIRST)
@@ -147,9 +147,6 @@ class SpinMetropolis(BlockedStep):
         assert self._lowered is not None
         return self._lowered
 
-    def _stream(self) -> np.ndarray:
-        return self.rng.bit_generator.random_raw(4).astype(np.uint32)
-
     def _restart(self, state: np.ndarray) -> Chains:
         assert self._lowered is not None
         unseeded = np.ones((1, 4), np.uint32)
@@ -168,7 +165,7 @@ class SpinMetropolis(BlockedStep):
             if self.scatter and unset and np.array_equal(point[block.name], block.default):
                 scattered[block.span] = prior[block.span]
         chain = self._restart(scattered)
-        chain.reseed(self._stream())
+        chain.reseed(self.rng)
         return self._restart(given) if chain.anneal_until_feasible().any() else chain
 
     def __getstate__(self) -> dict[str, Any]:

@@ -7,6 +7,7 @@ all swaps are rejected equally often (Syed, Bouchard-Cote, Deligiannidis and Dou
 import numpy as np
 
 from pymc_strongrs.kernels.alphabets import HARD
+from pymc_strongrs.kernels.random import seed_streams
 from pymc_strongrs.lowering.lowered import Lowered
 from pymc_strongrs.resources import require_memory
 from pymc_strongrs.sampling.chains import Threads, start_chains
@@ -56,7 +57,7 @@ class Tempered:
 
     def _start(self, ladder: np.ndarray, states: np.ndarray) -> None:
         require_memory(12 * states.size, "Tempering", "Use fewer replicas or temperatures.")
-        streams = self._rng.integers(1, 2**32, size=(len(states), 4), dtype=np.uint32)
+        streams = seed_streams(self._rng, len(states))
         self._chains = start_chains(self.lowered, states, streams, self._threads)
         self._at_rung = np.arange(len(states)).reshape(len(self), len(ladder))
         self._heading = np.zeros(len(states), np.int8)  # 1 after the hottest, 2 after the coldest

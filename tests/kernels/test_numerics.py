@@ -4,7 +4,7 @@ from numba import njit
 from scipy import special, stats
 
 from pymc_strongrs.kernels import elementary
-from pymc_strongrs.kernels.random import barker, next_bits, seed_streams
+from pymc_strongrs.kernels.random import logistic, next_bits, seed_streams
 from pymc_strongrs.kernels.vector import full, lanes_of, load, store, where
 
 
@@ -20,7 +20,7 @@ def _bits(streams, count, lanes):
 def _heads(costs, streams, count, lanes):
     heads = full(lanes, 0)
     for _ in range(count):
-        heads = where(barker(load(costs, 0, lanes), streams, lanes), heads + 1, heads)
+        heads = where(load(costs, 0, lanes) < logistic(streams, lanes), heads + 1, heads)
     out = np.empty(len(lanes), np.int64)
     store(out, 0, heads)
     return out
@@ -45,7 +45,7 @@ def xoshiro128pp(state, count):
 
 
 def streams(count):
-    return seed_streams(np.random.default_rng(0).spawn(count))
+    return seed_streams(np.random.default_rng(0), count)
 
 
 def test_every_lane_runs_its_own_xoshiro_stream():

@@ -25,7 +25,7 @@ def _rate_all(arrays, scratch, state):
 def assert_moves_match(lowered, logp, rng, max_sites=9):
     """Check the running log-density along two chains, then every move from where one ends."""
     starts = np.array([lowered.draw_start(rng) for _ in range(2)])
-    chains = start_chains(lowered, starts, seed_streams(rng.spawn(2)), Threads(1))
+    chains = start_chains(lowered, starts, seed_streams(rng, 2), Threads(1))
     assert not chains.anneal_until_feasible().any()
     draws = np.empty(
         (2, 4, len(lowered.levels)), np.int16 if lowered.levels.max() > 128 else np.int8
