@@ -7,6 +7,7 @@ constraint than it does already.
 
 import numpy as np
 
+from pymc_strongrs.kernels.elementary import exp
 from pymc_strongrs.kernels.problem import Problem, Scratch
 from pymc_strongrs.kernels.random import uniform
 from pymc_strongrs.kernels.terms import evaluate, move, rate
@@ -43,7 +44,7 @@ def _choose(
         return int(_accepts(odds[1] - odds[0], stream))
     total = 0.0
     for value in range(levels):
-        total += np.exp(odds[value] - best)
+        total += exp(odds[value] - best)
         odds[value] = total
     threshold, chosen = uniform(stream) * total, 0
     for value in range(levels - 1):

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from pymc_strongrs.kernels.ising import TILE, Couplings, aligned_zeros
+from pymc_strongrs.kernels.vector import kernel
 
 # Integer couplings resolve 2**-30 of the largest local field. Beyond this field a log-odds could
 # be off by more than about 1e-5, so such models go to the float64 kernel.
@@ -15,7 +16,7 @@ DENSE_FRACTION = 0.25  # of all pairs; above it, cached fields beat summing over
 
 
 def pack(
-    constants: tuple[float, float],
+    constant: float,
     fields: np.ndarray,
     pairs: sparse.csr_array | np.ndarray,
     products: Sequence[tuple[np.ndarray, np.ndarray]],
@@ -24,9 +25,11 @@ def pack(
 ) -> Couplings | None:
     """Return the kernel's arrays, or None if integers cannot hold the couplings accurately.
 
+    The single-site terms are left at zero, for `with_single_site_terms` to fill in.
+
     Parameters
     ----------
-    constants, fields, loadings, curvature
+    constant, fields, loadings, curvature
         As in `Couplings`.
     pairs
         The weight of each product of two spins: symmetric, with a zero diagonal.
@@ -34,8 +37,8 @@ def pack(
         For each higher order, the terms' distinct sites (order, terms), sorted within a term,
         and their weights.
     """
-    sites = fields.shape[1]
-    reach = np.abs(fields).sum(axis=0) + abs(pairs).sum(axis=1)
+    sites = len(fields)
+    reach = np.abs(fields) + abs(pairs).sum(axis=1)
     for members, weights in products:
         for column in members:
             reach += np.bincount(column, np.abs(weights), sites)
@@ -54,13 +57,18 @@ def pack(
             columns = pairs[:, tile * TILE : (tile + 1) * TILE]
             dense[tile, :, : columns.shape[1]] = in_units(columns)
         pairs = sparse.csr_array((sites, sites))
-    # Runs of equal degree let the processor predict the length of each loop over neighbours.
-    order = np.lexsort((np.diff(pairs.indptr), np.arange(sites) // SORTED_RUN))
+    # Runs of equal degree let the processor predict the length of each loop over neighbours, and
+    # striding keeps a move on a lattice from waiting for the one before.
+    order = np.arange(sites)
+    if not len(dense):
+        order = np.lexsort((order % 8, np.diff(pairs.indptr), order // SORTED_RUN))
     pairs = pairs[order]
     product_start, product_sites, product_weight = _by_site(products, sites)
     return Couplings(
         float(unit),
-        (float(constants[0]), float(constants[1])),
+        0.0,
+        np.zeros(sites),
+        float(constant),
         in_units(fields),
         order.astype(np.uint32),
         pairs.indptr.astype(np.uint32),
@@ -100,3 +108,18 @@ def group_by(keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         (np.ones(len(keys), bool), keys, np.arange(len(keys) + 1)), shape=(count, len(keys))
     ).tocsr()
     return incidence.indptr.astype(np.uint32), incidence.indices
+
+
+@kernel
+def _halve(unary: np.ndarray, fields: np.ndarray) -> float:
+    total = 0.0
+    for site in range(len(fields)):
+        fields[site] = (unary[site, 1] - unary[site, 0]) / 2
+        total += unary[site, 1] + unary[site, 0]
+    return total / 2 + unary[-1, 0]
+
+
+def with_single_site_terms(model: Couplings, constant: float, unary: np.ndarray) -> Couplings:
+    """Add terms given as in `Problem`. The constant is not finite if any of them is not."""
+    fields = np.empty(len(model.fields))
+    return model._replace(single_constant=constant + _halve(unary, fields), single_fields=fields)

@@ -19,7 +19,6 @@ from pymc_strongrs.kernels.vector import (
     lanes_of,
     load,
     prefetch,
-    reinterpret,
     store,
     where,
 )
@@ -30,6 +29,7 @@ TILE = 128  # columns of a block that stay in the L1 cache while every lane uses
 _TILE_LANES, _BLOCK_LANES = lanes_of(TILE), lanes_of(BLOCK)
 _STREAM_LANES = lanes_of(LANES)
 _SHARE = BLOCK * TILE // LANES
+_LIMIT = 2.0**30  # above every field, in units
 _CACHED_SITES = 1500  # a larger matrix comes from far enough away to be worth prefetching
 _LATER = (np.arange(2 * BLOCK) > BLOCK).astype(np.int32)
 
@@ -38,8 +38,10 @@ class Couplings(NamedTuple):
     """A log-density that is a polynomial in spins of -1 and +1."""
 
     unit: float
-    constants: tuple[float, float]  # of the single-site terms and of the interactions
-    fields: np.ndarray  # (2, sites), split likewise: tempering acts on the second row only
+    single_constant: float  # the single-site terms, which are neither rounded nor tempered
+    single_fields: np.ndarray
+    constant: float  # all the rest are the interactions
+    fields: np.ndarray
     order: np.ndarray  # in which a sweep visits the sites
     pair_start: np.ndarray  # sparse couplings in CSR form, with the rows in that order
     pair_site: np.ndarray
@@ -59,7 +61,8 @@ class Lanes(NamedTuple):
     streams: np.ndarray  # (4, LANES)
     noise: np.ndarray  # (BLOCK, lanes) logistic variates
     beta: np.ndarray  # (lanes,)
-    energies: np.ndarray  # (3, lanes): single-site terms, odd and even interactions
+    single_energy: np.ndarray  # (lanes,), summed afresh in every sweep
+    energies: np.ndarray  # (2, lanes): odd and even interactions
     cached: np.ndarray  # (tiles, lanes, TILE) dense fields
     totals: np.ndarray  # (rank, lanes)
     block: np.ndarray  # (BLOCK, lanes): cached fields before a site's move, its change after
@@ -79,7 +82,8 @@ def allocate(model: Couplings, values: np.ndarray, streams: np.ndarray) -> Lanes
         streams.T.copy(),
         aligned_zeros((BLOCK, width)).view(np.float32),
         np.ones(width, np.float32),
-        np.zeros((3, width), np.int64),
+        np.zeros(width),
+        np.zeros((2, width), np.int64),
         cached,
         np.zeros((len(model.curvature), width)),
         aligned_zeros((BLOCK, width)),
@@ -206,11 +210,10 @@ def _low_rank_field(model: Couplings, state: Lanes, site: int, spin: Any, lanes:
 
 @inlined
 def _sweep(model: Couplings, state: Lanes, lanes: Any) -> None:
-    width, sites = len(lanes), model.fields.shape[1]
-    beta = load(state.beta, 0, lanes)
-    single_energy = load(state.energies, 0, lanes)
-    odd_energy = load(state.energies, width, lanes)
-    even_energy = load(state.energies, 2 * width, lanes)
+    width, sites = len(lanes), len(model.fields)
+    per_unit = 1.0 / (load(state.beta, 0, lanes) * model.unit + 1e-30)
+    single_energy = full(lanes, 0.0)
+    odd_energy, even_energy = load(state.energies, 0, lanes), load(state.energies, width, lanes)
     for first in range(0, sites, BLOCK):
         count = min(BLOCK, sites - first)
         _draw_noise(state, count * width)
@@ -219,26 +222,27 @@ def _sweep(model: Couplings, state: Lanes, lanes: Any) -> None:
         for turn in range(np.uintp(first), np.uintp(first + count)):
             site = model.order[turn]
             spin = convert(_spin(state, site, lanes), np.int32)
-            single = model.fields[0, site]
-            odd = full(lanes, model.fields[1, site])
+            single = model.single_fields[site]
+            odd = full(lanes, model.fields[site])
             even = _pair_field(model, state, turn, lanes)
             if len(model.product_weight):
                 odd = odd + _product_field(model, state, 2 * site, lanes)
                 even = even + _product_field(model, state, 2 * site + 1, lanes)
             if len(model.dense):
                 even = even + _dense_field(model, state, first, site, lanes)
-            field = convert(odd + even, np.float32) * model.unit
-            if len(model.curvature):
-                field = field + _low_rank_field(model, state, site, spin, lanes)
-            field = field * beta + single * model.unit
 
-            cost = field * convert(spin + spin, np.float32)
-            # The sign bit says whether to flip. A comparison would become an unpredictable branch.
-            margin = cost - load(state.noise, (turn - first) * width, lanes)
-            change = reinterpret(margin, np.int32) >> 31
-            change = change * (0 - spin - spin)
+            # Heat bath: the spin goes up if its whole field exceeds half a logistic variate. All
+            # that does not wait for the neighbours goes into an integer threshold.
+            threshold = (load(state.noise, (turn - first) * width, lanes) * 0.5 - single) * per_unit
+            if len(model.curvature):
+                low_rank = _low_rank_field(model, state, site, spin, lanes)
+                threshold = threshold - low_rank * (1 / model.unit)
+            threshold = where(threshold < _LIMIT, threshold, _LIMIT)
+            threshold = where(-_LIMIT < threshold, threshold, -_LIMIT)  # noqa: SIM300
+            up = (convert(threshold, np.int32) - odd - even) >> 31
+            change = up + up - 1 - spin
             store(state.spins, site * width, convert(spin + change, np.int8))
-            single_energy = single_energy + convert(change * single, np.int64)
+            single_energy = single_energy + convert(spin + change, np.float64) * single
             odd_energy = odd_energy + convert(change * odd, np.int64)
             even_energy = even_energy + convert(change * even, np.int64)
             if len(model.dense):
@@ -248,23 +252,24 @@ def _sweep(model: Couplings, state: Lanes, lanes: Any) -> None:
                 store(state.totals, rank * width, load(state.totals, rank * width, lanes) + step)
         if len(model.dense):
             _close_block(model, state, first, count)
-    store(state.energies, 0, single_energy)
-    store(state.energies, width, odd_energy)
-    store(state.energies, 2 * width, even_energy)
+    store(state.single_energy, 0, single_energy)
+    store(state.energies, 0, odd_energy)
+    store(state.energies, width, even_energy)
 
 
 @inlined
 def _flip_all(model: Couplings, state: Lanes, lanes: Any) -> None:
     """Offer each replica its mirror image, where only the odd terms differ."""
     width = len(lanes)
-    single, odd = load(state.energies, 0, lanes), load(state.energies, width, lanes)
-    cost = convert(single, np.float32) + convert(odd, np.float32) * load(state.beta, 0, lanes)
+    single, odd = load(state.single_energy, 0, lanes), load(state.energies, 0, lanes)
+    beta = convert(load(state.beta, 0, lanes), np.float64)
+    cost = 2 * (single + convert(odd, np.float64) * beta * model.unit)
     _draw_noise(state, width)
-    flips = cost * (2 * model.unit) < load(state.noise, 0, lanes)
-    store(state.energies, 0, where(flips, 0 - single, single))
-    store(state.energies, width, where(flips, 0 - odd, odd))
+    flips = convert(cost, np.float32) < load(state.noise, 0, lanes)
+    store(state.single_energy, 0, where(flips, 0 - single, single))
+    store(state.energies, 0, where(flips, 0 - odd, odd))
     mirror = where(flips, full(lanes, np.int8(-2)), 0)
-    for site in range(model.fields.shape[1]):
+    for site in range(len(model.fields)):
         store(state.spins, site * width, _spin(state, site, lanes) ^ mirror)
     store(state.block, 0, convert(mirror | 1, np.int32))
     for row in range(len(model.dense) * width):
@@ -273,20 +278,19 @@ def _flip_all(model: Couplings, state: Lanes, lanes: Any) -> None:
     _sum_totals(model, state, lanes)
 
 
-@inlined
-def _sum_energies(model: Couplings, state: Lanes) -> None:
-    """Compute the running energies afresh, counting each term at its first site."""
+@kernel
+def start(model: Couplings, state: Lanes) -> None:
+    """Fill in the energies of freshly allocated lanes, counting each term at its first site."""
     spins = state.spins
     for turn, site in enumerate(model.order):
         spin = spins[site]
-        for part in range(2):
-            for lane in range(len(spin)):
-                state.energies[part, lane] += model.fields[part, site] * spin[lane]
+        for lane in range(len(spin)):
+            state.energies[0, lane] += model.fields[site] * spin[lane]
         for edge in range(model.pair_start[turn], model.pair_start[turn + 1]):
             if model.pair_site[edge] > site:
                 other = spins[model.pair_site[edge]]
                 for lane in range(len(spin)):
-                    state.energies[2, lane] += model.pair_weight[edge] * spin[lane] * other[lane]
+                    state.energies[1, lane] += model.pair_weight[edge] * spin[lane] * other[lane]
         for group in range(2 * site, 2 * site + 2 if len(model.product_weight) else 0):
             for term in range(model.product_start[group], model.product_start[group + 1]):
                 if model.product_sites[term, 0] > site:
@@ -294,18 +298,12 @@ def _sum_energies(model: Couplings, state: Lanes) -> None:
                         product = model.product_weight[term] * spin[lane]
                         for other_site in model.product_sites[term]:
                             product *= spins[other_site, lane]
-                        state.energies[1 + group % 2, lane] += product
+                        state.energies[group % 2, lane] += product
     for lane in range(len(state.beta) if len(model.dense) else 0):
         twice = 0
-        for site in range(model.fields.shape[1]):
+        for site in range(len(model.fields)):
             twice += state.cached[site // TILE, lane, site % TILE] * spins[site, lane]
-        state.energies[2, lane] += twice // 2
-
-
-@kernel
-def start(model: Couplings, state: Lanes) -> None:
-    """Fill in the energies of freshly allocated lanes."""
-    _sum_energies(model, state)
+        state.energies[1, lane] += twice // 2
 
 
 @kernel
@@ -330,11 +328,11 @@ def advance(
             _sweep(model, state, lanes)
             _flip_all(model, state, lanes)
         for lane in range(len(scores)):
-            single, odd, even = state.energies[:, lane]
-            interactions = model.constants[1] + (odd + even) * model.unit
+            odd, even = state.energies[:, lane]
+            interactions = model.constant + (odd + even) * model.unit
             for rank in range(len(model.curvature)):
                 interactions += model.curvature[rank] * state.totals[rank, lane] ** 2
-            scores[lane, draw, 0] = model.constants[0] + single * model.unit
+            scores[lane, draw, 0] = model.single_constant + state.single_energy[lane]
             scores[lane, draw, 1] = interactions
             scores[lane, draw, 2] = 0
         for first in range(0, draws.shape[2], 512):

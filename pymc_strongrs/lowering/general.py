@@ -1,5 +1,6 @@
 """The general route: one term, compiled whole, and called from inside the compiled sweep."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,8 +8,9 @@ import numpy as np
 import pytensor.tensor as pt
 from cachetools import LRUCache
 from pytensor.graph import Constant, Variable, graph_replace
-from pytensor.graph.traversal import toposort
+from pytensor.graph.traversal import graph_inputs, toposort
 
+from pymc_strongrs.lowering.forms import shape_of
 from pymc_strongrs.lowering.interpret import Interpreter
 from pymc_strongrs.lowering.links import c_function
 from pymc_strongrs.lowering.live import current, fixed, lift
@@ -39,10 +41,13 @@ def compile_general(
     state = pt.vector("state", dtype="int32")
     reads = np.zeros(sites, bool)
     replacements: dict[Variable, Variable] = {}
-    affected = set(blocks)
-    for node in toposort([graph]):
-        if not affected.isdisjoint(node.inputs):
-            affected.update(node.outputs)
+    affected, variable = (
+        set(blocks),
+        {v for v in graph_inputs([graph]) if not isinstance(v, Constant)},
+    )
+    for node, tainted in itertools.product(toposort([graph]), (affected, variable)):
+        if not tainted.isdisjoint(node.inputs):
+            tainted.update(node.outputs)
 
     inputs, arrays, seen, pending = [], [], set(), [graph]
     while pending:
@@ -54,8 +59,8 @@ def compile_general(
             reads[block.span] = True
             values = pt.constant(block.alphabet.astype(var.dtype))[state[block.span]]
             replacements[var] = _with_type(values.reshape(block.shape), var)
-        elif isinstance(var, Constant) and np.size(var.data) <= 16:
-            continue
+        elif var not in variable and np.prod(shape_of(interpreter.value(var))) <= 16:
+            continue  # small constants, such as exponents, are worth compiling in
         elif (
             var not in affected
             and isinstance(var.type, pt.TensorType)

@@ -82,14 +82,14 @@ class Interpreter:
             lengths = shape_of(inputs[0])
             self.guards.hold(lambda x: not is_known(x) or np.shape(x) == lengths, inputs[0])
             return [np.array(lengths if isinstance(op, Shape) else lengths[op.i], np.int64)]
+        if isinstance(op, OpFromGraph):
+            inner = Interpreter(dict(zip(op.inner_inputs, inputs, strict=True)), self.guards)
+            return [inner.value(var) for var in op.inner_outputs]
         if all(map(is_known, inputs)):
             result = lift(node_function(node), *inputs)
             if len(node.outputs) == 1:
                 return [result]
             return [lift(list.__getitem__, result, k) for k in range(len(node.outputs))]
-        if isinstance(op, OpFromGraph):
-            inner = Interpreter(dict(zip(op.inner_inputs, inputs, strict=True)), self.guards)
-            return [inner.value(var) for var in op.inner_outputs]
         if len(node.outputs) > 1:
             raise Unsupported(f"{op} has several outputs")
         return [self._rule(node, inputs)]

@@ -10,7 +10,7 @@ from scipy import sparse
 from pymc_strongrs.kernels.couplings import group_by
 from pymc_strongrs.kernels.problem import FactorLayout, LinkLayout, Problem, QuadraticLayout
 from pymc_strongrs.kernels.vector import kernel
-from pymc_strongrs.lowering.live import Known, current, lift
+from pymc_strongrs.lowering.live import Known, current, is_live, lift
 from pymc_strongrs.lowering.pieces import Factors, General, Link, Piece, Quadratic
 from pymc_strongrs.lowering.sites import Block
 from pymc_strongrs.lowering.tables import Table
@@ -49,15 +49,26 @@ def single_site_terms(pieces: Sequence[Piece], levels: np.ndarray) -> tuple[Know
     factors = [piece for piece in pieces if isinstance(piece, Factors)]
     constants = [piece for piece in factors if not piece.table.sites]
     singles = [piece for piece in factors if len(piece.table.sites) == 1]
+    fixed = [piece for piece in singles if not is_live(piece.table.values, piece.weight)]
+    singles = [piece for piece in singles if is_live(piece.table.values, piece.weight)]
     width = levels.max(initial=1)
     blank = np.where(np.arange(width) < np.append(levels, 1)[:, None], 0.0, -np.inf)
-    indices = [(_joined(p.table.sites, np.intp), _joined([p.table.row], np.intp)) for p in singles]
 
-    def add_up(*numbers: np.ndarray) -> np.ndarray:
-        unary = blank.copy()
-        for (sites, row), values, weight in zip(indices, numbers[::2], numbers[1::2], strict=True):
-            _add_unary(unary, sites, row, _numbers(values).reshape(values.shape), _numbers(weight))
-        return unary
+    def added(unary: Known, chosen: list[Factors]) -> Known:
+        sites = [_joined([piece.table.sites[0] % len(blank)], np.uint32) for piece in chosen]
+        rows = [_joined([piece.table.row], np.uint32) for piece in chosen]
+
+        def add(result: np.ndarray, *numbers: np.ndarray) -> np.ndarray:
+            result = result.copy()
+            for site, row, values, weight in zip(
+                sites, rows, numbers[::2], numbers[1::2], strict=True
+            ):
+                _add_unary(
+                    result, site, row, _numbers(values).reshape(values.shape), _numbers(weight)
+                )
+            return result
+
+        return lift(add, unary, *numbers_of(chosen))
 
     def total(*numbers: np.ndarray) -> float:
         terms = zip(constants, numbers[::2], numbers[1::2], strict=True)
@@ -66,7 +77,7 @@ def single_site_terms(pieces: Sequence[Piece], levels: np.ndarray) -> tuple[Know
     def numbers_of(chosen: list[Factors]) -> list[Known]:
         return [number for piece in chosen for number in (piece.table.values, piece.weight)]
 
-    return lift(total, *numbers_of(constants)), lift(add_up, *numbers_of(singles))
+    return lift(total, *numbers_of(constants)), added(added(blank, fixed), singles)
 
 
 def _factors(pieces: list[Factors], sites: int) -> tuple[FactorLayout, Known, Known]:

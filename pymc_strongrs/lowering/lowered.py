@@ -93,9 +93,9 @@ class Lowered:
                 if name in {rv.name for rv in variables}:
                     checker.keep_within(current(single_site_terms(term.pieces, self.levels)[1]))
             self.pieces = [piece for term in self.terms for piece in term.pieces]
-            self.couplings: Couplings | None = to_couplings(self.pieces, self.levels)
+            self._couplings = to_couplings(self.pieces, self.levels, self._guards)
         self.constrained = self.couplings is None and checker.is_constrained(self.terms)
-        self._recording = Recording([] if self.couplings else [self._problem], self._guards)
+        self._recording = Recording([self._couplings or self._problem], self._guards)
 
     @property
     def routes(self) -> Routes:
@@ -113,8 +113,13 @@ class Lowered:
         return current(single_site_terms(own, self.levels)[1])
 
     @property
+    def couplings(self) -> Couplings | None:
+        """The arrays for the vectorised kernel, if the model suits it."""
+        return current(self._couplings)
+
+    @property
     def problem(self) -> Problem:
-        """The arrays for the kernel that takes any alphabet."""
+        """The arrays for the kernel that takes any alphabet; not refreshed if `couplings` are."""
         return current(self._problem)
 
     def refresh(self, point: Mapping[str, np.ndarray]) -> bool:

@@ -42,7 +42,7 @@ class Block:
     def values(self, states: np.ndarray) -> np.ndarray:
         """Return the variable's values from states whose last axis is the row of sites."""
         own = states[..., self.span].reshape(states.shape[:-1] + self.shape)
-        return np.asarray(self.alphabet.astype(self.dtype).take(own))
+        return np.asarray(self.alphabet.astype(self.dtype).take(own, mode="clip"))
 
     def states(self, values: ArrayLike) -> np.ndarray:
         """Return the flat states for a value of the variable, taking the nearest above if absent."""

@@ -1,17 +1,17 @@
 """Rewrite pieces on two-valued sites as a polynomial in spins, for the vectorised kernel."""
 
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 from scipy import linalg, sparse
 
-from pymc_strongrs.kernels.couplings import DENSE_FRACTION, pack
-from pymc_strongrs.kernels.ising import Couplings
+from pymc_strongrs.kernels.couplings import DENSE_FRACTION, pack, with_single_site_terms
 from pymc_strongrs.lowering.algebra import LOW_RANK
 from pymc_strongrs.lowering.layout import single_site_terms
-from pymc_strongrs.lowering.live import is_live
+from pymc_strongrs.lowering.live import Guards, Known, is_live, lift
 from pymc_strongrs.lowering.pieces import Factors, Piece, Quadratic
 from pymc_strongrs.lowering.tables import NO_SITE
 
@@ -125,25 +125,30 @@ def _fits(piece: Piece) -> bool:
     return not is_live(*numbers) and all(np.isfinite(number).all() for number in numbers)
 
 
-def to_couplings(pieces: Sequence[Piece], levels: np.ndarray) -> Couplings | None:
-    """Return the vectorised kernel's arrays, or None if the pieces do not suit it.
+def to_couplings(pieces: Sequence[Piece], levels: np.ndarray, guards: Guards) -> Known:
+    """Return the vectorised kernel's `Couplings`, or None if the pieces do not suit it.
 
-    It takes tables and quadratic forms on two-valued sites, with fixed and finite numbers.
+    It takes finite tables and quadratic forms on two-valued sites. Only the single-site terms may
+    follow other variables.
     """
-    if not (len(levels) and (levels == 2).all() and all(map(_fits, pieces))):
+    joint = [p for p in pieces if not isinstance(p, Factors) or len(p.table.sites) > 1]
+    if not (len(levels) and (levels == 2).all() and all(map(_fits, joint))):
         return None
-    constant, unary = single_site_terms(pieces, levels)
     polynomial = _Polynomial(len(levels))
-    for piece in pieces:
+    for piece in joint:
         if isinstance(piece, Quadratic):
             polynomial.add_quadratic(piece)
-        elif isinstance(piece, Factors) and len(piece.table.sites) > 1:
+        elif isinstance(piece, Factors):
             polynomial.add_factors(piece)
-    return pack(
-        (constant + unary[:-1].sum() / 2 + unary[-1, 0], polynomial.constant),
-        np.stack([(unary[:-1, 1] - unary[:-1, 0]) / 2, polynomial.fields]),
+    packed = pack(
+        polynomial.constant,
+        polynomial.fields,
         polynomial.pairs(),
         [polynomial.joined(order) for order in list(polynomial.products) if order > 2],
         np.hstack(polynomial.loadings),
         np.concatenate(polynomial.curvature),
     )
+    if packed is None:
+        return None
+    couplings = lift(with_single_site_terms, packed, *single_site_terms(pieces, levels))
+    return couplings if guards.hold(lambda c: math.isfinite(c.single_constant), couplings) else None

@@ -5,6 +5,7 @@ from numba import njit
 
 from pymc_strongrs.kernels import problem, terms
 from pymc_strongrs.kernels.random import seed_streams
+from pymc_strongrs.lowering.live import Guards, Recording
 from pymc_strongrs.sampling.chains import Threads, log_density, start_chains
 
 
@@ -35,6 +36,8 @@ def assert_moves_match(lowered, logp, rng, max_sites=9):
     tolerance = {"rtol": 1e-6, "atol": 1e-5} if lowered.couplings else {"rtol": 1e-9, "atol": 1e-9}
     np.testing.assert_allclose(found, [list(map(logp, chain)) for chain in draws], **tolerance)
 
+    if lowered.couplings:  # the arrays of the other kernel are not kept up to date
+        Recording([lowered._problem], Guards()).replay()
     state, arrays = np.append(draws[0, -1], 0).astype(np.int32), lowered.problem
     gains, before = _rate_all(arrays, problem.allocate(arrays), state), logp(state)
     for site in rng.permutation(len(lowered.levels))[:max_sites]:

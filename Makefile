@@ -1,0 +1,31 @@
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint benchmark
+
+demo: $(VENV)/.has-package
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/.has-test
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4
+
+lint: $(VENV)/.has-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# The peers pin their own versions of PyMC and NumPy, so they get an environment of their own.
+benchmark:
+	$(MAKE) VENV=.venv-benchmark .venv-benchmark/.has-benchmark
+	.venv-benchmark/bin/python -m tests.benchmarks $(ONLY)
+
+$(BIN)/python:
+	python=$$(sh .ci/find-python) && "$$python" -m venv $(VENV)
+
+$(VENV)/.has-package: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
