@@ -1,0 +1,87 @@
+"""The posterior distributions of the multioverlaps."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from arviz_plots import PlotCollection, plot_dist
+from arviz_stats import histogram
+
+from pymc_strongrs.statistics.overlaps import (
+    DEFAULT_ORDERS,
+    overlap_name,
+    overlap_samples,
+    resolve_powers,
+)
+from pymc_strongrs.statistics.replicas import Powers
+from pymc_strongrs.statistics.trace import Trace, read_signal
+
+MAX_BINS = 50
+MAX_SPACING = 0.05
+
+
+def plot_multioverlaps(
+    idata: Trace,
+    var_name: str | None = None,
+    orders: int | Iterable[int] = DEFAULT_ORDERS,
+    powers: Iterable[Powers] | None = None,
+    *,
+    support: Sequence[float] | None = None,
+    backend: str | None = None,
+    visuals: Mapping[str, Any] | None = None,
+    **kwargs: Any,
+) -> PlotCollection:
+    """Plot the posterior distribution of each multioverlap, (2.24) or (2.34).
+
+    A single pure state gives one narrow peak in each panel. Two mirror peaks point to a sign
+    symmetry, which `align` undoes; a broad law points to many states or to unmixed chains.
+
+    Parameters
+    ----------
+    idata, var_name, orders, powers, support
+        As in `multioverlaps`.
+    backend : {"matplotlib", "bokeh", "plotly", "none"}, optional
+    visuals : mapping, optional
+        As in :func:`arviz_plots.plot_dist`: a dict restyles an element and False drops it.
+    **kwargs
+        Passed to :func:`arviz_plots.plot_dist`.
+
+    Returns
+    -------
+    PlotCollection
+
+    Examples
+    --------
+    >>> draws = np.random.default_rng(0).choice([-1, 1], size=(8, 100, 50))
+    >>> posterior = xr.Dataset({"sigma": (("chain", "draw", "site"), draws)})
+    >>> plots = plot_multioverlaps(posterior, orders=(2, 4), backend="none")
+    >>> list(plots.data)
+    ['R12', 'R1234']
+    """
+    entries = resolve_powers(orders, powers)
+    replicas = read_signal(idata, var_name, support).replicas()
+    samples = xr.Dataset(
+        {overlap_name(entry): ("sample", overlap_samples(replicas, entry)) for entry in entries}
+    )
+    kwargs.setdefault("kind", "hist")
+    kwargs.setdefault("point_estimate", "mean")
+    visuals = {"point_estimate_text": False, **(visuals or {})}
+    if kwargs["kind"] == "hist":
+        histograms = xr.Dataset({name: _histogram(values) for name, values in samples.items()})
+        kwargs["stats"] = {"dist": histograms, **kwargs.get("stats", {})}
+        visuals.setdefault("face", {})
+    kwargs.update(sample_dims=["sample"], backend=backend, visuals=visuals)
+    return plot_dist(xr.DataTree.from_dict({"posterior": samples}), **kwargs)
+
+
+def _histogram(values: xr.DataArray) -> xr.DataArray:
+    """Bin the values so that, if they lie on a lattice, each bin holds as many of its points."""
+    levels = np.unique(values.values.round(9))
+    spacing = np.diff(levels).min() if len(levels) > 1 else MAX_SPACING
+    # A few distant values are drawn as narrow spikes, and not as broad touching bars.
+    spacing /= np.ceil(spacing / MAX_SPACING)
+    span = levels[-1] - levels[0] + spacing
+    width = spacing * np.ceil(span / spacing / MAX_BINS)
+    edges = levels[0] - spacing / 2 + width * np.arange(-1, np.ceil(span / width) + 2)
+    return histogram(values, dim="sample", bins=edges, density=True).assign_attrs(kind="hist")

@@ -1,0 +1,204 @@
+"""The one place that reads a trace into arrays. See docs/trace-format.md for the layout."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from pymc_strongrs.statistics.binary import BinaryReplicas
+from pymc_strongrs.statistics.replicas import Replicas
+from pymc_strongrs.statistics.support import Support, resolve_support
+
+FORMAT_VERSION = 1
+SAMPLE_DIMS = ("chain", "draw")
+MIN_DRAWS = 4
+
+type Trace = xr.DataTree | xr.Dataset
+
+
+def as_replicas(
+    draws: np.ndarray, support: Sequence[float] | None = None, truth: np.ndarray | None = None
+) -> Replicas:
+    """Check an array of draws and prepare it for the ``estimate_*`` functions.
+
+    Parameters
+    ----------
+    draws : ndarray of shape (chain, draw, ...)
+        One independent chain for each replica.
+    support : (low, high) or (low, high, levels), optional
+        By default it is read from the draws, which must then be whole numbers.
+    truth : ndarray, optional
+        The true signal, in the shape and values of one draw.
+
+    Examples
+    --------
+    >>> replicas = as_replicas(np.random.default_rng(0).integers(2, size=(4, 100, 10)))
+    >>> replicas.support
+    Support(low=0.0, high=1.0, levels=2)
+    """
+    n_chains, n_draws = draws.shape[:2]
+    if n_chains < 2:
+        raise ValueError(
+            f"Replicas are independent chains, and the trace has {n_chains}. Two draws of one "
+            "chain are not two replicas: sample several chains, from independent starts."
+        )
+    if n_draws < MIN_DRAWS:
+        raise ValueError(
+            f"Error bars need at least {MIN_DRAWS} draws in each chain, and the trace has "
+            f"{n_draws}. Sample more draws."
+        )
+    resolved = _check_values(draws, truth, support)
+    return (BinaryReplicas if resolved.levels == 2 else Replicas)(draws, resolved, truth)
+
+
+def _check_values(
+    draws: np.ndarray, truth: np.ndarray | None, support: Sequence[float] | None
+) -> Support:
+    if draws.size == 0 or draws.dtype.kind not in "biuf":
+        raise ValueError(
+            f"The signal must hold real numbers, but it has shape {draws.shape} and dtype "
+            f"{draws.dtype}. Check `var_name` and any selection made on the trace."
+        )
+    if truth is not None and np.squeeze(truth).shape != np.squeeze(draws[0, 0]).shape:
+        raise ValueError(
+            f"The truth has shape {truth.shape}, but a draw of the signal has shape "
+            f"{draws.shape[2:]}. Give one true value for each site."
+        )
+    return resolve_support(draws, truth, support)
+
+
+@dataclass(frozen=True)
+class Signal:
+    """A trace's signal and what travels with it.
+
+    Attributes
+    ----------
+    name : str
+    posterior : Dataset
+        The group that holds the signal.
+    draws : DataArray with dimensions (chain, draw, ...)
+    truth : ndarray or None
+        In the signal's own values, with its axes in the order of the draws'.
+    stated_support, lambdas, polynomials : ndarray or None
+        The support and the exponential channels, if they are known.
+    """
+
+    name: str
+    posterior: xr.Dataset
+    draws: xr.DataArray
+    truth: np.ndarray | None
+    stated_support: Sequence[float] | None
+    lambdas: np.ndarray | None
+    polynomials: np.ndarray | None
+
+    def support(self) -> Support:
+        """Give the support, checked against the draws and the truth."""
+        return _check_values(self.draws.values, self.truth, self.stated_support)
+
+    def replicas(self) -> Replicas:
+        """Give the draws and the truth as checked arrays."""
+        return as_replicas(self.draws.values, self.stated_support, self.truth)
+
+
+def read_signal(
+    idata: Trace, var_name: str | None = None, support: Sequence[float] | None = None
+) -> Signal:
+    """Find the signal in a trace or in a bare posterior, without copying or changing it.
+
+    Parameters
+    ----------
+    idata : DataTree or Dataset
+    var_name : str, optional
+        Needed only if several variables could be the signal.
+    support : (low, high), optional
+        Overrides the support that the trace records.
+    """
+    posterior, constants = _groups(idata)
+    name = _find_signal(posterior, constants) if var_name is None else var_name
+    if name not in posterior.data_vars:
+        raise ValueError(
+            f"The posterior has no variable {name!r}. Pass one of {list(posterior.data_vars)} "
+            "as `var_name`."
+        )
+
+    def stored(suffix: str) -> np.ndarray | None:
+        key = f"{name}_{suffix}"
+        return np.atleast_1d(constants[key].values) if key in constants else None
+
+    version = stored("format")
+    if version is not None and version.item() > FORMAT_VERSION:
+        raise ValueError(
+            f"The trace has format version {version.item():g}, and this release reads up to "
+            f"version {FORMAT_VERSION}. Upgrade pymc-strongrs."
+        )
+    posterior = restore_sample_dims(posterior)
+    if not set(SAMPLE_DIMS) <= set(posterior[name].dims):
+        raise ValueError(
+            f"{name!r} has dimensions {posterior[name].dims}. Rename or unstack them so that it "
+            "has 'chain' and 'draw'."
+        )
+    draws = posterior[name].transpose(*SAMPLE_DIMS, ...)
+    if support is None and (recorded := stored("support")) is not None:
+        support = recorded.tolist()
+    truth = constants.get(f"{name}_true")
+    return Signal(
+        name=name,
+        posterior=posterior,
+        draws=draws,
+        truth=None if truth is None else _match_sites(truth, draws),
+        stated_support=support,
+        lambdas=stored("exp_lambda"),
+        polynomials=stored("exp_polynomial"),
+    )
+
+
+def restore_sample_dims(dataset: xr.Dataset) -> xr.Dataset:
+    """Bring back a chain or draw dimension that selecting a single one has dropped."""
+    dropped = [dim for dim in SAMPLE_DIMS if dim in dataset.coords and dataset[dim].ndim == 0]
+    return dataset.expand_dims(dropped) if dropped else dataset
+
+
+def _groups(idata: Trace) -> tuple[xr.Dataset, xr.Dataset]:
+    """Give the posterior and the constant data."""
+    if isinstance(idata, xr.Dataset):
+        return idata, xr.Dataset()
+    if not isinstance(idata, xr.DataTree):
+        raise TypeError(
+            f"Expected a trace (an xarray DataTree or Dataset), got {type(idata).__name__}. "
+            "Sample the model first, or convert arrays with `arviz.from_dict`."
+        )
+    if "posterior" in idata.children:
+        constants = idata.children.get("constant_data", xr.DataTree())
+        return idata.children["posterior"].to_dataset(), constants.to_dataset()
+    if not idata.data_vars:
+        raise ValueError(f"The trace has no posterior group, only {list(idata.children)}.")
+    return idata.to_dataset(), xr.Dataset()
+
+
+def _find_signal(posterior: xr.Dataset, constants: xr.Dataset) -> str:
+    names = [str(name) for name in posterior.data_vars]
+    for candidates in (
+        [name for name in names if name == posterior.attrs.get("signal")],
+        [name for name in names if f"{name}_support" in constants or f"{name}_true" in constants],
+        [name for name in names if posterior[name].dtype.kind in "biu"],
+        [name for name in names if set(posterior[name].dims) - set(SAMPLE_DIMS)],
+        names,
+    ):
+        if len(candidates) == 1:
+            return candidates[0]
+        if candidates:
+            break
+    raise ValueError(f"Cannot tell which of {candidates} is the signal. Pass it as `var_name`.")
+
+
+def _match_sites(truth: xr.DataArray, draws: xr.DataArray) -> np.ndarray:
+    """Order the truth like the draws, by the dimension names and labels that they share."""
+    site_dims = draws.dims[2:]
+    if set(truth.dims) == set(site_dims):
+        truth = truth.transpose(*site_dims)
+    for dim in set(site_dims) & set(truth.indexes) & set(draws.indexes):
+        have, want = truth.indexes[dim], draws.indexes[dim]
+        if not have.equals(want) and have.is_unique and want.isin(have).all():
+            truth = truth.isel({dim: have.get_indexer(want)})
+    return truth.values
