@@ -1,0 +1,66 @@
+"""Sound and broken inferences, each as a function from a size and a seed to a trace."""
+
+import warnings
+
+import numpy as np
+import pymc as pm
+
+import pymc_strongrs as srs
+
+
+def sample(model, seed, **options):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The chains still disagreed|.* replicas found no state")
+        return srs.sample_replicas(model, cores=1, random_seed=seed, progressbar=False, **options)
+
+
+def wigner_model(n, seed, snr=2.0, perturbed=True):
+    model = srs.models.spiked_wigner(n, snr, random_seed=seed)
+    return srs.perturb(model, random_seed=seed) if perturbed else model
+
+
+def wigner(n, seed):
+    return sample(wigner_model(n, seed), seed)
+
+
+def censored(n, seed):
+    model = srs.models.censored_block_model(n, degree=5, noise=0.2, random_seed=seed)
+    return sample(srs.perturb(model, random_seed=seed), seed)
+
+
+def unperturbed(n, seed):
+    return sample(wigner_model(n, seed, perturbed=False), seed)
+
+
+def aligned(n, seed):
+    return srs.align(unperturbed(n, seed))
+
+
+def mismatched(n, seed, perturbed=True):
+    model = wigner_model(n, seed, 1.5, perturbed)
+    pm.set_data({"snr": 6.0}, model=model)
+    return sample(model, seed)
+
+
+def mismatched_unperturbed(n, seed):
+    return mismatched(n, seed, perturbed=False)
+
+
+def glass(n, seed):
+    couplings = np.triu(np.random.default_rng(seed).normal(size=(n, n)), 1) / np.sqrt(n)
+    with pm.Model() as model:
+        sigma = srs.Spin("sigma", shape=n)
+        pm.Potential("energy", sigma @ couplings @ sigma / 0.4)
+    return sample(model, seed)
+
+
+def five_draws(n, seed):
+    return sample(wigner_model(n, seed), seed, tune=0, draws=5, sweeps=1)
+
+
+def five_warmup_sweeps(n, seed):
+    return sample(wigner_model(n, seed), seed, tune=5, draws=10, sweeps=1)
+
+
+def tensor(n, seed):
+    return sample(srs.models.spiked_tensor(n, snr=9.0, random_seed=seed), seed)
