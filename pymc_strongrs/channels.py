@@ -46,12 +46,13 @@ class Channels:
     exp_polynomial: np.ndarray
 
     def __post_init__(self) -> None:
-        for name, value in [
-            ("epsilon", self.epsilon),
-            ("s", self.s),
-            ("Gaussian lambdas", self.gauss_lambda),
-        ]:
-            if not np.all(np.isfinite(value) & (np.asarray(value) >= 0)):
+        strengths: dict[str, Any] = {
+            "epsilon": self.epsilon,
+            "s": self.s,
+            "Gaussian lambdas": self.gauss_lambda,
+        }
+        for name, value in strengths.items():
+            if not np.all(np.isfinite(value) & (value >= 0)):
                 raise ValueError(
                     f"The {name} of the side channels must be finite and at least 0, got {value}. "
                     "Pass 0 to switch a channel off, or None for the default."

@@ -1,0 +1,104 @@
+"""From arrays of parameters to a labelled Dataset of predictions."""
+
+import itertools
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+#: One fixed point's fields, by name.
+type Solution = dict[str, Any]
+
+DEFAULT_ORDERS = (1, 2, 3, 4, 5, 6, 7, 8)
+_FIELD_DIMS = {"multioverlap": ["order"], "zeta": ["magnetization"]}
+
+
+class Phase(NamedTuple):
+    """The fixed points at one value of the parameters, and the name of the one that dominates."""
+
+    informed: Solution
+    uninformed: Solution
+    equilibrium: Solution
+    dominant: str
+
+
+class Layout:
+    """The orders of the multioverlaps and the bins of zeta that a user asked for."""
+
+    def __init__(self, orders: ArrayLike, bins: int) -> None:
+        self.orders = np.atleast_1d(checked("orders", orders, low=1, integer=True))
+        self.edges = np.linspace(-1, 1, single_integer("bins", bins, low=2) + 1)
+
+    def multioverlaps(self, magnetization: np.ndarray, probability: np.ndarray) -> np.ndarray:
+        """Return the moments of zeta, which are the multioverlaps (Corollary 2.3)."""
+        # Repeated products are many times faster than a general power.
+        terms = itertools.accumulate(
+            itertools.repeat(magnetization, self.orders.max()), np.multiply, initial=probability
+        )
+        return np.array([term.sum() for term in terms])[self.orders]
+
+
+def checked(
+    name: str, value: ArrayLike, low: float = 0, high: float = np.inf, integer: bool = False
+) -> np.ndarray:
+    """Return a parameter as an array of at most one dimension, having checked its range."""
+    values = np.asarray(value, dtype=float)
+    if values.ndim > 1 or values.size == 0:
+        raise ValueError(f"{name} must be a number or a non-empty list of numbers, got {value!r}.")
+    valid = np.isfinite(values) & (low <= values) & (values <= high)
+    if not np.all(valid) or (integer and np.any(values % 1)):
+        kind = "an integer" if integer else "a finite number"
+        span = f"of at least {low}" if high == np.inf else f"from {low} to {high}"
+        raise ValueError(f"{name} must be {kind} {span}, got {value!r}.")
+    return values.astype(int) if integer else values
+
+
+def single_integer(name: str, value: int, low: int) -> int:
+    """Return a checked integer parameter that cannot become a dimension."""
+    if np.ndim(value):
+        raise ValueError(f"{name} must be a single integer: call once for each of {value!r}.")
+    return int(checked(name, value, low, integer=True))
+
+
+def sweep(
+    solve: Callable[..., Phase],
+    parameters: dict[str, np.ndarray],
+    n: ArrayLike | None,
+    layout: Layout,
+    progressbar: bool = False,
+) -> xr.Dataset:
+    """Call ``solve(n=, **parameters)`` at every combination of values and label the results."""
+    if n is not None:
+        parameters = parameters | {"n": checked("n", n, low=1, integer=True)}
+    sizes = {name: values.size for name, values in parameters.items() if values.ndim}
+    points: Iterable[tuple[Any, ...]] = list(
+        itertools.product(*(values.ravel().tolist() for values in parameters.values()))
+    )
+    if progressbar:
+        from rich.progress import track
+
+        points = track(points, description="Solving")
+    phases = [solve(**{"n": None, **dict(zip(parameters, point, strict=True))}) for point in points]
+
+    def labelled(values: list[Any], dims: list[str]) -> tuple[list[str], np.ndarray]:
+        stacked = np.array(values)
+        if stacked.dtype.kind == "f":
+            stacked = stacked.round(12) + 0.0  # exact zeros should not print as -1e-17
+        return [*sizes, *dims], stacked.reshape((*sizes.values(), *stacked.shape[1:]))
+
+    fields, branch_fields = {}, {}
+    for name in phases[0].equilibrium:
+        dims = _FIELD_DIMS.get(name.removesuffix("_mcse"), [])
+        fields[name] = labelled([phase.equilibrium[name] for phase in phases], dims)
+        branch_fields[f"branch_{name}"] = labelled(
+            [(phase.informed[name], phase.uninformed[name]) for phase in phases], ["branch", *dims]
+        )
+    fields["dominant"] = labelled([phase.dominant for phase in phases], [])
+    coords = parameters | {
+        "order": layout.orders,
+        "magnetization": (layout.edges[:-1] + layout.edges[1:]) / 2,
+        "branch": np.array(["informed", "uninformed"]),
+    }
+    return xr.Dataset(fields | branch_fields, coords)

@@ -1,0 +1,243 @@
+import numpy as np
+import pymc as pm
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import integrate, optimize, special, stats
+
+from pymc_strongrs import theory
+from pymc_strongrs.channels import draw_channels
+
+LN2 = np.log(2)
+
+
+def overlap(prediction, order=2):
+    return prediction.multioverlap.sel(order=order).values
+
+
+def ising_overlap(snr):
+    return integrate.quad(
+        lambda z: np.tanh(snr + np.sqrt(snr) * z) * np.exp(-z * z / 2) / np.sqrt(2 * np.pi), -12, 12
+    )[0]
+
+
+def test_reference_values():
+    ising = theory.spiked_wigner(2.0)
+    assert overlap(ising, [2, 4]) == pytest.approx([0.61845, 0.49724], abs=1e-5)
+    assert ising.mutual_information == pytest.approx(0.45871, abs=1e-5)
+    assert overlap(theory.spiked_wigner(18, "uniform")) == pytest.approx(0.17496, abs=1e-5)
+    assert theory.perceptron(0.5).mmse == pytest.approx(0.7069, abs=5e-5)
+
+
+@pytest.mark.parametrize("prior, expected", [("ising", 1), ("uniform", 9)])
+def test_wigner_threshold(prior, expected):
+    found = theory.thresholds(theory.spiked_wigner, "snr", (0, 20), prior=prior)
+    np.testing.assert_allclose(found.to_dataarray(), expected, atol=5e-5)
+
+
+def test_tensor_thresholds():
+    found = theory.thresholds(theory.spiked_tensor, "snr", (1, 20))
+    spinodal = optimize.minimize_scalar(lambda snr: 2 * snr / ising_overlap(snr) ** 2, (1, 2, 3))
+    assert found.informed_spinodal == pytest.approx(spinodal.fun, abs=2e-5)
+    assert found.informed_spinodal == pytest.approx(6.458, abs=1e-3)
+    assert found.information_theoretic == pytest.approx(7.070, abs=5e-4)
+    assert np.isnan(found.uninformed_spinodal) and np.isnan(found.continuous)
+
+
+def test_perceptron_thresholds():
+    found = theory.thresholds(theory.perceptron, "alpha", (1, 2))
+    assert 1.490 < found.uninformed_spinodal < 1.495
+    assert found.information_theoretic == pytest.approx(1.245, abs=5e-4)
+
+
+def test_wishart_threshold():
+    found = theory.thresholds(theory.spiked_wishart, "snr", (0.1, 2), alpha=4)
+    assert found.continuous == pytest.approx(1 / np.sqrt(4), abs=1e-5)
+
+
+def test_tensor_phases():
+    prediction = theory.spiked_tensor([6, 6.8, 9])
+    assert prediction.dominant.values.tolist() == ["both", "uninformed", "informed"]
+    np.testing.assert_array_equal(overlap(prediction) > 0, [False, False, True])
+    np.testing.assert_array_equal(prediction.branch_mmse.sel(branch="uninformed"), 1)
+
+
+@pytest.mark.parametrize(
+    "predict, point, slope",
+    [
+        (theory.spiked_wigner, 2, lambda mmse: (1 - (1 - mmse) ** 2) / 4),
+        (
+            lambda snr: theory.spiked_wigner(snr, "uniform", n=400),
+            18,
+            lambda mmse: (1 / 9 - (1 / 3 - mmse) ** 2) / 4,
+        ),
+        (lambda snr: theory.spiked_tensor(snr, 4), 40, lambda mmse: (1 - (1 - mmse) ** 4) / 48),
+        (
+            lambda snr: theory.glm(1.5, "gaussian", snr**-0.5),
+            2,
+            lambda mmse: 1.5 * mmse / (1 + 2 * mmse) / 2,
+        ),
+        (  # the slope of I(u, s; Y) less that of I(u; Y | s)
+            lambda snr: theory.spiked_wishart(snr, 0.7),
+            2,
+            lambda mmse: 0.35 * (ising_overlap(2) - (1 - mmse) * ising_overlap(2 * (1 - mmse))),
+        ),
+    ],
+)
+def test_i_mmse_relation(predict, point, slope):
+    curve = predict(point + np.array([-1e-3, 0, 1e-3]))
+    below, _, above = curve.mutual_information.values
+    assert (above - below) / 2e-3 == pytest.approx(slope(curve.mmse.values[1]), rel=1e-4)
+
+
+def test_a_new_label_carries_its_predictive_entropy():
+    curve = theory.perceptron([0.799, 0.8, 0.801])
+    below, _, above = curve.mutual_information.values
+    scale = np.sqrt(1 / curve.mmse.values[1] - 1)
+    entropy = stats.norm.expect(lambda z: 2 * special.entr(special.ndtr(scale * z)))
+    assert (above - below) / 2e-3 == pytest.approx(entropy, rel=1e-5)
+
+
+def test_limits():
+    for model in (theory.spiked_wigner, theory.spiked_tensor, theory.perceptron):
+        prediction = model([0, 1e6])
+        np.testing.assert_allclose(prediction.mmse, [1, 0], atol=1e-9)
+        np.testing.assert_allclose(prediction.mutual_information, [0, LN2], atol=1e-7)
+    assert theory.spiked_wigner(0.8).mutual_information == pytest.approx(0.8 / 4)
+    assert theory.spiked_wigner(1 + 1e-4).mmse == pytest.approx(1 - 1e-4, abs=1e-7)
+    assert theory.spiked_wigner(1e6, "uniform").mmse == pytest.approx(3e-6, rel=5e-3)
+    assert theory.glm(2, "gaussian", 1e-8).mutual_information == pytest.approx(LN2)
+
+
+@pytest.mark.parametrize(
+    "name, channel",
+    [
+        ("gaussian", lambda z: pm.Normal.dist(z, 0.5)),
+        ("probit", lambda z: pm.Bernoulli.dist(pm.math.invprobit(2 * z))),
+        ("logistic", lambda z: pm.Bernoulli.dist(logit_p=2 * z)),
+    ],
+)
+def test_named_channels_agree_with_their_pymc_densities(name, channel):
+    named = theory.glm([0.5, 3], name, 0.5, "uniform")
+    custom = theory.glm([0.5, 3], channel, prior="uniform")
+    for field in ("mmse", "mutual_information"):
+        np.testing.assert_allclose(custom[field], named[field], atol=2e-5)
+
+
+@pytest.mark.parametrize(
+    "prior, law",
+    [
+        (pm.Beta.dist(0.5, 2), stats.beta(0.5, 2)),
+        (pm.Uniform.dist(2, 5), stats.uniform(2, 3)),
+        (pm.Binomial.dist(3, 0.2), stats.binom(3, 0.2)),
+    ],
+)
+def test_without_data_a_pymc_prior_keeps_its_moments(prior, law):
+    low, high = law.support()
+    mean_spin = (2 * law.mean() - low - high) / (high - low)
+    prediction = theory.spiked_wigner(0, prior, orders=[1, 3])
+    np.testing.assert_allclose(prediction.multioverlap, [mean_spin, mean_spin**3], atol=1e-7)
+    assert prediction.mmse == pytest.approx(law.var())
+
+
+def test_the_likelihood_uses_the_signals_own_values():
+    wide = theory.spiked_wigner(18 / 2**4, pm.Uniform.dist(-2, 2))
+    assert overlap(wide) == pytest.approx(0.17496, abs=1e-5)
+    assert wide.mmse == pytest.approx(4 * (1 / 3 - 0.17496), abs=4e-5)
+
+
+def test_zeta_is_the_law_of_tanh_of_a_gaussian_field():
+    prediction = theory.spiked_wigner(2.0, bins=20)
+    snr = 2 * 0.61845
+    fields = np.r_[-np.inf, np.arctanh(np.linspace(-0.9, 0.9, 19)), np.inf]
+    cdf = stats.norm([[snr], [-snr]], np.sqrt(snr)).cdf(fields).mean(axis=0)
+    np.testing.assert_allclose(prediction.zeta, np.diff(cdf) / 0.1, atol=3e-3)
+
+
+@pytest.mark.parametrize(
+    "prior, spins, lambdas",
+    [
+        ("ising", np.array([-1.0, 1.0]), [0.6, 0.7, 0.3]),
+        ("uniform", np.linspace(-0.975, 0.975, 40), ([0.5, 1.0, 1.0], [6.0, 8.0])),
+    ],
+)
+def test_side_channels_agree_with_simulated_side_data(prior, spins, lambdas):
+    sites, rng = 60_000, np.random.default_rng(0)
+    settings = {"epsilon": 1.0, "s": 100.0, "lambdas": lambdas}
+    channels = draw_channels(100, 2 if prior == "ising" else 0, None, **settings)
+    truth = rng.integers(spins.size, size=sites)
+    log_likelihood = np.zeros((sites, spins.size))
+    for power, strength in enumerate(channels.gauss_lambda, start=1):
+        mean = np.sqrt(strength) * spins**power
+        log_likelihood -= (rng.normal(mean[truth])[:, None] - mean) ** 2 / 2
+    for channel in range(channels.exp_lambda.size):
+        rate, count = channels.rate(channel, spins), rng.poisson(1.0, sites)
+        total = rng.gamma(count, 1 / rate[truth])
+        log_likelihood += count[:, None] * np.log(rate) - total[:, None] * rate
+    posterior = special.softmax(log_likelihood, axis=1)
+    magnetization = posterior @ spins
+    information = np.log(spins.size) - special.entr(posterior).sum(axis=1)
+    samples = np.array([magnetization**2, magnetization**3, information])
+
+    prediction = theory.spiked_wigner(0, prior, n=100, **settings)
+    expected = [*overlap(prediction, [2, 3]), prediction.mutual_information.item()]
+    np.testing.assert_array_less(
+        abs(samples.mean(axis=1) - expected), 4 * stats.sem(samples, axis=1)
+    )
+
+
+def test_default_side_channels_fade_with_size():
+    overlaps = overlap(theory.spiked_wigner(2.0, n=[400, 10**15]))
+    assert overlaps[0] == pytest.approx(0.66, abs=5e-3)
+    assert overlaps[1] == pytest.approx(0.61845, abs=5e-4)
+
+
+def test_arrays_become_dimensions():
+    grid = theory.spiked_wishart([1, 2, 3], [0.5, 2], orders=[2, 12], bins=5)
+    assert grid.branch_zeta.dims == ("snr", "alpha", "branch", "magnetization")
+    assert grid.sel(snr=3, alpha=0.5).equals(theory.spiked_wishart(3, 0.5, orders=[2, 12], bins=5))
+
+
+@settings(derandomize=True, max_examples=40, deadline=None, database=None)
+@given(
+    model=st.sampled_from([theory.spiked_wigner, theory.spiked_tensor, theory.perceptron]),
+    strength=st.floats(0, 100),
+    prior=st.sampled_from(["ising", "uniform"]),
+)
+def test_more_data_never_hurts(model, strength, prior):
+    curve = model([strength, 1.1 * strength], prior=prior)
+    assert curve.mmse[1] <= curve.mmse[0] + 1e-7
+    assert -1e-9 <= curve.mutual_information[0] <= curve.mutual_information[1] + 1e-9
+    assert np.all(curve.branch_mmse.diff("branch") >= 0)
+    assert np.all(np.diff(overlap(curve, [2, 4, 6, 8])) <= 0)
+    assert np.all(curve.zeta >= 0)
+    np.testing.assert_allclose(curve.zeta.mean("magnetization"), 1 / 2)
+
+
+@pytest.mark.parametrize(
+    "call, message",
+    [
+        (lambda: theory.spiked_wigner(-1), "snr must be"),
+        (lambda: theory.spiked_wigner([1, np.nan]), "finite"),
+        (lambda: theory.spiked_wigner([]), "non-empty"),
+        (lambda: theory.spiked_wigner(1, "gaussian"), "prior must be"),
+        (lambda: theory.spiked_wigner(1, pm.HalfNormal.dist()), "bounded"),
+        (lambda: theory.spiked_wigner(1, pm.Poisson.dist(1)), "bounded"),
+        (lambda: theory.spiked_wigner(1, pm.Beta.dist(0.1, 0.1)), "too sharp"),
+        (lambda: theory.spiked_wigner(1, orders=[1.5]), "integer"),
+        (lambda: theory.spiked_wigner(1, epsilon=0.1), "pass n"),
+        (lambda: theory.spiked_wigner(1e9, "uniform"), "finer than"),
+        (lambda: theory.spiked_tensor(1, order=[3, 4]), "single integer"),
+        (lambda: theory.glm(1, "relu"), "channel must be"),
+        (lambda: theory.glm(1, "gaussian", 0), "no density"),
+        (lambda: theory.glm(1, lambda z: pm.Bernoulli.dist(1.0 * (z > 0))), "too sharply"),
+        (lambda: theory.thresholds(theory.perceptron, "alpha", (2, 1)), "increasing"),
+        (
+            lambda: theory.thresholds(theory.spiked_wishart, "snr", (1, 2), alpha=[1, 2]),
+            "one value",
+        ),
+    ],
+)
+def test_bad_input(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
