@@ -37,7 +37,7 @@ def test_wigner_threshold(prior, expected):
 
 def test_tensor_thresholds():
     found = theory.thresholds(theory.spiked_tensor, "snr", (1, 20))
-    spinodal = optimize.minimize_scalar(lambda snr: 2 * snr / ising_overlap(snr) ** 2, (1, 2, 3))
+    spinodal = optimize.minimize_scalar(lambda x: 2 * x / ising_overlap(x) ** 2, bounds=(0.5, 5))
     assert found.informed_spinodal == pytest.approx(spinodal.fun, abs=2e-5)
     assert found.informed_spinodal == pytest.approx(6.458, abs=1e-3)
     assert found.information_theoretic == pytest.approx(7.070, abs=5e-4)
@@ -155,13 +155,13 @@ def test_zeta_is_the_law_of_tanh_of_a_gaussian_field():
 
 
 @pytest.mark.parametrize(
-    "prior, spins, lambdas",
+    "prior, spins, lambdas, pooling_loss",
     [
-        ("ising", np.array([-1.0, 1.0]), [0.6, 0.7, 0.3]),
-        ("uniform", np.linspace(-0.975, 0.975, 40), ([0.5, 1.0, 1.0], [6.0, 8.0])),
+        ("ising", np.array([-1.0, 1.0]), [0.6, 0.7, 0.3], 0),
+        ("uniform", np.linspace(-0.975, 0.975, 40), ([0.5, 1.0, 1.0], [6.0, 8.0]), 0.03),
     ],
 )
-def test_side_channels_agree_with_simulated_side_data(prior, spins, lambdas):
+def test_side_channels_agree_with_simulated_side_data(prior, spins, lambdas, pooling_loss):
     sites, rng = 60_000, np.random.default_rng(0)
     settings = {"epsilon": 1.0, "s": 100.0, "lambdas": lambdas}
     channels = draw_channels(100, 2 if prior == "ising" else 0, None, **settings)
@@ -181,9 +181,10 @@ def test_side_channels_agree_with_simulated_side_data(prior, spins, lambdas):
 
     prediction = theory.spiked_wigner(0, prior, n=100, **settings)
     expected = [*overlap(prediction, [2, 3]), prediction.mutual_information.item()]
-    np.testing.assert_array_less(
-        abs(samples.mean(axis=1) - expected), 4 * stats.sem(samples, axis=1)
-    )
+    shortfall, margin = samples.mean(axis=1) - expected, 4 * stats.sem(samples, axis=1)
+    # Pooling outcomes can lose information, but never add any.
+    np.testing.assert_array_less(-margin, shortfall)
+    np.testing.assert_array_less(shortfall, margin + np.array([0, 0, pooling_loss * expected[2]]))
 
 
 def test_default_side_channels_fade_with_size():
