@@ -9,6 +9,7 @@ from pymc_strongrs.sampling.enumeration import exact
 from pymc_strongrs.sampling.replicas import sample_replicas
 from pymc_strongrs.sampling.step import SpinMetropolis
 from pymc_strongrs.statistics import align, fds, multioverlap_trace, multioverlaps, nishimori
+from pymc_strongrs.studies import study
 
 __all__ = [
     "Spin",
@@ -24,5 +25,6 @@ __all__ = [
     "plant",
     "plot_multioverlaps",
     "sample_replicas",
+    "study",
     "theory",
 ]

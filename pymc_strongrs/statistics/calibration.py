@@ -14,7 +14,7 @@ from pymc_strongrs.statistics.overlaps import (
     resolve_powers,
 )
 from pymc_strongrs.statistics.replicas import Powers, Replicas
-from pymc_strongrs.statistics.trace import Trace, read_signal
+from pymc_strongrs.statistics.trace import Trace, is_study, read_signal, study_group
 
 type RandomSeed = int | np.random.Generator | None
 
@@ -130,7 +130,8 @@ def nishimori(
     Parameters
     ----------
     idata, var_name, orders, powers, support
-        As in `multioverlaps`. The trace must hold the truth.
+        As in `multioverlaps`. The trace must hold the truth. A result of `study` gives its
+        averages over disorder, without ``spread`` and ``rank``.
     random_seed : int or Generator, default 0
         Breaks ties in ``rank``. Vary it when pooling the ranks of many instances.
 
@@ -156,6 +157,10 @@ def nishimori(
     True
     """
     entries = resolve_powers(orders, powers)
+    quantities = [*map(overlap_name, entries), "R12^2"]
+    if is_study(idata):
+        everything = orders is DEFAULT_ORDERS and powers is None
+        return study_group(idata, "nishimori", quantity=None if everything else quantities)
     signal = read_signal(idata, var_name, support)
     if signal.truth is None:
         raise ValueError(
@@ -166,5 +171,5 @@ def nishimori(
     estimate = estimate_nishimori(signal.replicas(), entries, random_seed)
     return xr.Dataset(
         {field: ("quantity", values) for field, values in estimate._asdict().items()},
-        coords={"quantity": [*map(overlap_name, entries), "R12^2"]},
+        coords={"quantity": quantities},
     )

@@ -7,7 +7,7 @@ import xarray as xr
 from pymc_strongrs.statistics.channel import Channel
 from pymc_strongrs.statistics.fds_terms import ReplicaFunction, estimate_fds
 from pymc_strongrs.statistics.overlaps import positive_integers
-from pymc_strongrs.statistics.trace import Signal, Trace, read_signal
+from pymc_strongrs.statistics.trace import Signal, Trace, is_study, read_signal, study_group
 
 DEFAULT_FUNCTIONS = ("R12", "R123", "R1*")
 DEFAULT_CHANNELS = (1, 2, 3)
@@ -27,9 +27,10 @@ def exponential_channels(signal: Signal, numbers: Iterable[int]) -> list[Channel
     return channels
 
 
-def _name_functions(
+def name_functions(
     functions: ReplicaFunction | Iterable[ReplicaFunction] | Mapping[str, ReplicaFunction],
 ) -> dict[str, ReplicaFunction]:
+    """Give each of one or more functions a name of its own."""
     if isinstance(functions, str) or callable(functions):
         functions = [functions]
     if isinstance(functions, Mapping):
@@ -70,7 +71,7 @@ def fds(
     Parameters
     ----------
     idata, var_name, support
-        As in `multioverlaps`.
+        As in `multioverlaps`. A result of `study` gives its averages over disorder.
     functions : str, callable, or a sequence or dict of them, default ("R12", "R123", "R1*")
         A name is a multioverlap, with ``*`` for the signal. A callable takes one positional
         argument for each replica, and the signal as ``truth`` if it has such a parameter. Each
@@ -95,8 +96,15 @@ def fds(
     >>> bool(abs(result["residual"]).max() < 0.01)
     True
     """
-    named = _name_functions(functions)
+    named = name_functions(functions)
     numbers = positive_integers(channels, "`channels`")
+    if is_study(idata):
+        return study_group(
+            idata,
+            "fds",
+            function=None if functions is DEFAULT_FUNCTIONS else list(named),
+            channel=None if channels is DEFAULT_CHANNELS else numbers,
+        )
     signal = read_signal(idata, var_name, support)
     chosen = exponential_channels(signal, numbers)
     estimate = estimate_fds(signal.replicas(), list(named.values()), chosen)

@@ -11,6 +11,7 @@ from pymc_strongrs.statistics.replicas import Replicas
 from pymc_strongrs.statistics.support import Support, resolve_support
 
 FORMAT_VERSION = 1
+STUDY_FORMAT_VERSION = 1
 SAMPLE_DIMS = ("chain", "draw")
 MIN_DRAWS = 4
 
@@ -153,6 +154,30 @@ def read_signal(
     )
 
 
+def is_study(data: object) -> bool:
+    """Tell a result of `study` from a trace, and refuse one that is too new to read."""
+    version = data.attrs.get("study_format") if isinstance(data, xr.DataTree) else None
+    if version is not None and version > STUDY_FORMAT_VERSION:
+        raise ValueError(
+            f"The study has format version {version}, and this release reads up to version "
+            f"{STUDY_FORMAT_VERSION}. Upgrade pymc-strongrs."
+        )
+    return version is not None
+
+
+def study_group(study: Trace, name: str, **wanted: Sequence | None) -> xr.Dataset:
+    """Give a group of a study, at the labels wanted along each dimension; None takes all."""
+    group = study[name].to_dataset()
+    for dim, labels in wanted.items():
+        measured = group[dim].values.tolist()
+        if labels is not None and (absent := [x for x in labels if x not in measured]):
+            raise ValueError(
+                f"The study measured {dim} {measured}, and not {absent}. It keeps no draws, so "
+                "ask for them in the call to `study`."
+            )
+    return group.sel({dim: list(labels) for dim, labels in wanted.items() if labels is not None})
+
+
 def restore_sample_dims(dataset: xr.Dataset) -> xr.Dataset:
     """Bring back a chain or draw dimension that selecting a single one has dropped."""
     dropped = [dim for dim in SAMPLE_DIMS if dim in dataset.coords and dataset[dim].ndim == 0]
@@ -171,6 +196,8 @@ def _groups(idata: Trace) -> tuple[xr.Dataset, xr.Dataset]:
     if "posterior" in idata.children:
         constants = idata.children.get("constant_data", xr.DataTree())
         return idata.children["posterior"].to_dataset(), constants.to_dataset()
+    if is_study(idata):
+        raise ValueError("This needs a trace, and a study keeps no draws. See its `summary` group.")
     if not idata.data_vars:
         raise ValueError(f"The trace has no posterior group, only {list(idata.children)}.")
     return idata.to_dataset(), xr.Dataset()

@@ -1,0 +1,60 @@
+"""Recognise a model by what it is, and not by the code that made it."""
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+
+from pymc_strongrs.modelling.evaluate import evaluate
+from pymc_strongrs.modelling.marks import stored_truth
+from pymc_strongrs.modelling.support import default_values, find_signal
+from pymc_strongrs.studies.plan import Cell, Instance, Plan
+
+FEATURES = ["truth", "data", "logp at the truth", "logp off the truth"]
+
+
+def fingerprint(model: pm.Model, var_name: str | None) -> xr.DataArray:
+    """Reduce a planted model's truth, data and log-density to a few numbers."""
+    signal, support = find_signal(model, var_name)
+    truth = np.asarray(stored_truth(model, signal, support))
+    others = default_values(model, model.free_RVs)
+    data = evaluate([model.rvs_to_values[rv] for rv in model.observed_RVs])
+    terms, transformed = model.logp(sum=False, jacobian=False), []
+    for rv in model.free_RVs:
+        transform = model.rvs_to_transforms[rv]
+        transformed.append(rv if transform is None else transform.forward(rv, *rv.owner.inputs))
+
+    def log_density(value: np.ndarray) -> float:
+        point = evaluate(transformed, others | {signal: value})
+        return _checksum(evaluate(terms, dict(zip(model.value_vars, point, strict=True))))
+
+    features = _checksum([truth]), _checksum(data), *map(log_density, (truth, np.roll(truth, 1)))
+    return xr.DataArray(list(features), {"feature": FEATURES})
+
+
+def _checksum(arrays: list[np.ndarray]) -> float:
+    """Sum with weights that notice a permutation. Impossible terms count, but stay finite."""
+    flat = (np.nan_to_num(np.ravel(x).astype(float), posinf=7, neginf=-7) for x in arrays)
+    return sum(float(values @ (2 + np.cos(np.arange(values.size)))) for values in flat)
+
+
+def matches(first: xr.DataArray, second: xr.DataArray) -> bool:
+    """Compare fingerprints, up to the rounding that differs between machines and releases."""
+    return np.allclose(first, second, rtol=1e-10, atol=1e-7)
+
+
+def probe(plan: Plan, cell: Cell) -> xr.DataArray:
+    """Return the fingerprint of a cell's first instance."""
+    return fingerprint(plan.model(Instance(cell, 0)), plan.var_name)
+
+
+def check_seeding(plan: Plan, cell: Cell) -> None:
+    """Refuse a ``build`` whose instances do not follow from its ``random_seed``."""
+
+    def planted(number: int) -> xr.DataArray:
+        return fingerprint(plan.planted(Instance(cell, number)), plan.var_name)
+
+    first, remedy = planted(0), "Pass its random_seed to everything in it that is random."
+    if not matches(first, planted(0)):
+        raise ValueError(f"build gave two different models for one random_seed. {remedy}")
+    if all(matches(first, planted(number)) for number in range(1, 20)):
+        raise ValueError(f"build gives the same model for every random_seed. {remedy}")

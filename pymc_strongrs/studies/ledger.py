@@ -1,0 +1,83 @@
+"""All that is known of a study, from its store and from this run."""
+
+import json
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from pymc_strongrs.statistics.trace import STUDY_FORMAT_VERSION
+from pymc_strongrs.studies.fingerprint import FEATURES, check_seeding, matches, probe
+from pymc_strongrs.studies.plan import Instance, Plan
+from pymc_strongrs.studies.store import Store
+from pymc_strongrs.studies.summary import summarize
+from pymc_strongrs.studies.table import Axes, Table, cells
+
+
+class Ledger:
+    """The instances that were asked for, together with any others that the store holds.
+
+    Making one builds a model in each cell, so a bad argument or store fails before any sampling.
+    """
+
+    def __init__(self, plan: Plan, axes: Axes, store: Store | None) -> None:
+        self.plan, self.axes = plan, axes
+        self.settings = plan.settings() | {"grid": list(axes)[1:-1]}
+        check_seeding(plan, cells(axes)[0])
+        if store is not None:
+            store.check_settings(self.settings)
+        saved = None if store is None else store.saved
+        self.table = Table(axes, {}) if saved is None else _extended(saved, axes)
+
+        coords: dict[str, Any] = {**_cell_axes(self.table.axes), "feature": FEATURES}
+        self.fingerprints = xr.DataArray(np.nan, coords, list(coords)).copy()
+        for cell in cells(axes):
+            self.fingerprints.loc[cell] = probe(plan, cell)
+        if store is not None and saved is not None:
+            self._check_model(store, saved["fingerprint"]["value"].reindex(coords))
+
+    def _check_model(self, store: Store, saved: xr.DataArray) -> None:
+        """Compare the cells in common, or else the store's first, with what ``build`` makes now."""
+        known = [cell for cell in cells(self.table.axes) if saved.loc[cell].notnull().all()]
+        for cell in [cell for cell in cells(self.axes) if cell in known] or known[:1]:
+            if self.fingerprints.loc[cell].isnull().all():
+                self.fingerprints.loc[cell] = probe(self.plan, cell)
+            if not matches(self.fingerprints.loc[cell], saved.loc[cell]):
+                raise store.refusal(f"was made with another model: {Instance(cell, 0)} differs")
+        self.fingerprints = saved.fillna(self.fingerprints)
+
+    def tree(self, axes: Axes | None = None) -> xr.DataTree:
+        """Return the result over some axes; by default over all, as the store keeps it."""
+        table = self.table if axes is None else Table(axes, self.table.groups)
+        instances = table.finished()
+        evidence = instances.pop("evidence")
+        fingerprints = self.fingerprints.sel(_cell_axes(table.axes))
+        attrs = {
+            "study_format": STUDY_FORMAT_VERSION,
+            "random_seed": self.plan.random_seed,
+            "settings": json.dumps(self.settings),
+        }
+        return xr.DataTree.from_dict(
+            {
+                "/": xr.Dataset(attrs=attrs),
+                **summarize(instances, self.plan.group_size),
+                "evidence": evidence,
+                **{f"instances/{name}": data for name, data in instances.items()},
+                "fingerprint": fingerprints.to_dataset(name="value"),
+            }
+        )
+
+
+def _cell_axes(axes: Axes) -> Axes:
+    return {name: values for name, values in axes.items() if name != "instance"}
+
+
+def _extended(saved: xr.DataTree, axes: Axes) -> Table:
+    """Return a store's instances in a table that also has room for some axes."""
+    nodes = {**saved["instances"].children, "evidence": saved.children["evidence"]}
+    groups = {name: node.to_dataset() for name, node in nodes.items()}
+    union = {
+        name: sorted({*values, *groups["sampler"][name].values.tolist()})
+        for name, values in axes.items()
+    }
+    return Table(union, groups)

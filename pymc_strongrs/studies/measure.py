@@ -1,0 +1,128 @@
+"""Sample one instance and reduce its trace to the statistics that a study keeps."""
+
+import functools
+import threading
+import warnings
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+from threadpoolctl import ThreadpoolController
+
+from pymc_strongrs.report.evidence import trace_evidence
+from pymc_strongrs.sampling.replicas import sample_replicas
+from pymc_strongrs.statistics import Replicas, align, fds, multioverlaps, nishimori, read_signal
+from pymc_strongrs.studies import marginals
+from pymc_strongrs.studies.plan import Instance, Plan
+from pymc_strongrs.studies.side import SideData, fluctuations
+
+#: One instance's statistics, by group.
+type Record = dict[str, xr.Dataset]
+
+# Warning filters, BLAS limits and PyTensor's configuration belong to the whole process.
+_ONE_AT_A_TIME = threading.Lock()
+_thread_pools = functools.cache(ThreadpoolController)
+
+
+def measure(plan: Plan, instance: Instance) -> tuple[Record, list[str]]:
+    """Return an instance's statistics, and the text of the warnings that it gave."""
+    with (
+        _ONE_AT_A_TIME,
+        _thread_pools().limit(limits=1),  # so that sums round alike on every worker
+        warnings.catch_warnings(record=True) as caught,
+    ):
+        warnings.simplefilter("always", UserWarning)
+        try:
+            record = _record(plan, instance)
+        except Exception as error:
+            error.add_note(f"In {instance}, built with random_seed={plan.seed(instance)}.")
+            raise
+    messages = [str(warning.message) for warning in caught if warning.category is UserWarning]
+    record["sampler"]["warnings"] = len(messages)
+    return record, messages
+
+
+def _record(plan: Plan, instance: Instance) -> Record:
+    model, seed = plan.model(instance), plan.seed(instance)
+    idata = _sample(plan, model, seed)
+    signal = read_signal(idata, plan.var_name)
+    name, replicas = signal.name, signal.replicas()
+    record = {
+        "sampler": _sampler_figures(idata).assign(seed=seed, n_sites=replicas.n_sites),
+        "overlaps": multioverlaps(idata, name, powers=plan.powers),
+        "fds": fds(idata, name, plan.functions, plan.channels).reset_coords("lambda"),
+        "nishimori": nishimori(idata, name, powers=plan.powers, random_seed=seed),
+        "decoupling": _decoupling(replicas),
+        "zeta": marginals.zeta(replicas),
+        "calibration": marginals.calibration(replicas),
+        "information": xr.Dataset({"mmse": marginals.squared_error(replicas)}),
+        "evidence": xr.Dataset(trace_evidence(idata, name)),
+    }
+    side_energy = 0.0
+    if f"{name}_gauss" in model.named_vars:
+        side = SideData(idata, name, replicas.signal_factor(1))
+        side_energy = side.true_energy()
+        record["fluctuations"] = fluctuations(replicas, side, plan.channels)
+        record["side"] = xr.Dataset(
+            {"epsilon": side.epsilon, "s": side.s, "gauss_lambda": side.gauss_lambda[0]}
+        )
+    if plan.free_entropy:
+        from pymc_strongrs.sampling.free_entropy import free_entropy
+
+        result = free_entropy(model, name, cores=1, random_seed=seed, progressbar=False)
+        information = float(result.get("information", np.nan))
+        record["information"].update(
+            {
+                "log_evidence": float(result["mean"]),
+                "mcse": float(result["mcse"]),
+                "information": information,
+                # (2.22), with the model's own Hamiltonian counted from its value at the truth.
+                "free_entropy": side_energy - information,
+            }
+        )
+    return record
+
+
+def _sample(plan: Plan, model: pm.Model, seed: int) -> xr.DataTree:
+    options = plan.sample
+    idata = sample_replicas(
+        model, plan.var_name, **options, cores=1, random_seed=seed, progressbar=False
+    )
+    # Samplers answer Ctrl-C with a shorter trace, which must not pass for a finished instance.
+    for group, chains in {"posterior": options["replicas"], "control": options["controls"]}.items():
+        if chains and (idata[group].sizes["chain"], idata[group].sizes["draw"]) != (
+            chains,
+            options["draws"],
+        ):
+            raise KeyboardInterrupt
+    return idata if plan.align is None else align(idata, plan.var_name, **plan.align)
+
+
+def _sampler_figures(idata: xr.DataTree) -> xr.Dataset:
+    attrs, stats = idata["posterior"].attrs, idata.children.get("sample_stats", xr.DataTree())
+    infeasible = np.isinf(np.asarray(stats["lp"])).any(axis=1).sum() if "lp" in stats else 0
+    return xr.Dataset(
+        {
+            "tuning_steps": attrs["tuning_steps"],
+            "sweeps": attrs["sweeps"],
+            "capped": attrs["warmup"] == "capped",
+            "infeasible": infeasible,
+        }
+    )
+
+
+def _decoupling(replicas: Replicas) -> xr.Dataset:
+    """Estimate the pieces of (2.31) for two sites, and the mean squared posterior covariance."""
+    n, singles, quartets = replicas.n_sites, replicas.tuples(1), replicas.tuples(4)
+    magnetization = replicas.overlap(singles, (1,))
+    with np.errstate(invalid="ignore"):  # a single site has no pairs
+        pair = singles.mean(n * magnetization**2 - replicas.overlap(singles, (2,))) / (n - 1)
+    # The mean square of this is <R12^2> - 2 <R12 R13> + <R12 R34>.
+    contrast = replicas.evaluate(
+        lambda spins: np.vecdot(spins[0] - spins[1], spins[2] - spins[3]) / (2 * n),
+        quartets.chains,
+        quartets.draws,
+    )
+    return xr.Dataset(
+        {"pair": pair, "single": singles.mean(magnetization), "thermal": quartets.mean(contrast**2)}
+    )

@@ -1,0 +1,102 @@
+"""From the statistics of the instances to the groups of a study's result."""
+
+from collections.abc import Mapping
+
+import xarray as xr
+
+from pymc_strongrs.studies.averages import (
+    INSTANCE_DIMS,
+    average,
+    factorization,
+    fit_power,
+    in_groups,
+    quenched_terms,
+    ratio,
+    variances,
+    with_errors,
+)
+from pymc_strongrs.studies.bounds import bounds
+
+VARIANCES = ("total_var", "thermal_var", "quenched_var")
+
+
+def summarize(instances: Mapping[str, xr.Dataset], group_size: int) -> dict[str, xr.Dataset]:
+    """Average the groups of a `Table` over disorder."""
+    data = {name: in_groups(group, group_size) for name, group in instances.items()}
+    done = data["sampler"]["seed"].notnull()
+    n_sites = data["sampler"]["n_sites"].mean(INSTANCE_DIMS)
+    groups = {
+        "summary": variances(data["overlaps"]).assign(
+            n_instances=done.sum(INSTANCE_DIMS), n_groups=done.any("member").sum("group")
+        ),
+        "fds": _fds(data["fds"]),
+        "nishimori": _nishimori(data["nishimori"]),
+        "decoupling": _decoupling(data["decoupling"]),
+        "zeta": _zeta(data["zeta"]),
+        "calibration": _calibration(data["calibration"]),
+        "information": _information(data["information"], n_sites),
+    }
+    side = None
+    if "side" in data:
+        groups["fluctuations"] = variances(data["fluctuations"])
+        side = data["side"].mean(INSTANCE_DIMS)
+    return groups | {"decay": _decay(groups), "bounds": bounds(groups, n_sites, side)}
+
+
+def _fds(data: xr.Dataset) -> xr.Dataset:
+    sides = factorization(data["lhs"], data["f_mean"], data["d_term"])
+    parts = with_errors(
+        thermal_residual=data["residual"], f_mean=data["f_mean"], d_term=data["d_term"]
+    )
+    return sides.assign(parts).rename(residual_mcse="mcse", f_mean_mcse="f_mcse")
+
+
+def _nishimori(data: xr.Dataset) -> xr.Dataset:
+    result = with_errors(**{name: data[name] for name in ("replica", "signal", "difference")})
+    result = result.rename(difference_mcse="mcse")
+    return result.assign(z=result["difference"].round(12) / result["mcse"].clip(1e-12))
+
+
+def _decoupling(data: xr.Dataset) -> xr.Dataset:
+    sides = factorization(data["pair"], data["single"], data["single"])
+    return sides.rename(residual_mcse="mcse").assign(with_errors(thermal=data["thermal"]))
+
+
+def _zeta(data: xr.Dataset) -> xr.Dataset:
+    result = with_errors(density=data["density"], raw_density=data["raw_density"])
+    variance, error = ratio(data["variance_density"], data["raw_density"])
+    return result.assign(site_variance=variance, site_variance_mcse=error)
+
+
+def _calibration(data: xr.Dataset) -> xr.Dataset:
+    result = xr.Dataset({"share": data["share"].mean(INSTANCE_DIMS)})
+    for name in ("predicted", "observed"):
+        result[name] = ratio(data[name], data["share"])[0]
+    difference, mcse = ratio(data["observed"] - data["predicted"], data["share"])
+    return result.assign(difference=difference, mcse=mcse)
+
+
+def _information(data: xr.Dataset, n_sites: xr.DataArray) -> xr.Dataset:
+    result = with_errors(mmse=data["mmse"])
+    if "information" in data:
+        for name, terms in {
+            "mutual_information": data["information"],
+            "v_n": quenched_terms(data["free_entropy"], data["mcse"]),
+        }.items():
+            result[name], result[f"{name}_mcse"] = average(terms / n_sites)
+    return result
+
+
+def _decay(groups: Mapping[str, xr.Dataset]) -> xr.Dataset:
+    """Fit the exponent in n of each quantity that the theorems send to zero."""
+    summary, fds, decoupling = groups["summary"], groups["fds"], groups["decoupling"]
+    vanishing = {name: (summary[name], summary[f"{name}_mcse"]) for name in VARIANCES}
+    vanishing["fds_residual"] = abs(fds["residual"]), fds["mcse"]
+    vanishing["thermal_decoupling"] = decoupling["thermal"], decoupling["thermal_mcse"]
+    if (scores := groups.get("fluctuations")) is not None:
+        vanishing["score_var"] = scores["total_var"], scores["total_var_mcse"]
+    fields = {}
+    for name, estimate in vanishing.items():
+        fit = fit_power(*estimate)
+        fields[name], fields[f"{name}_mcse"] = fit["exponent"], fit["mcse"]
+    return xr.Dataset(fields)

@@ -1,0 +1,116 @@
+"""Run tasks in this process, on all local cores, or on a user's executor."""
+
+import itertools
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from typing import Any
+
+import cloudpickle
+import loky
+import psutil
+
+MAX_PENDING = 1024  # tasks handed to an executor at once
+PATIENCE = 2.0  # seconds of work in this process, before it pays to start others
+TICK = 0.5  # seconds
+
+#: Finished tasks with their results, in batches. A batch is empty if a tick passed without any.
+type Batches[T, R] = Generator[list[tuple[T, R]]]
+
+
+class _Portable:
+    """A function that survives plain pickle, even if it holds lambdas and closures."""
+
+    def __init__(self, function: Callable) -> None:
+        self._function, self._pickled = function, b""
+
+    def __call__(self, task: Any) -> Any:
+        return self._function(task)
+
+    def __reduce__(self) -> tuple:
+        try:
+            self._pickled = self._pickled or cloudpickle.dumps(self._function)
+        except Exception as error:
+            raise TypeError(
+                f"build cannot be sent to other processes ({error}). Create that object inside "
+                "build, or pass cores=1."
+            ) from error
+        return cloudpickle.loads, (self._pickled,)
+
+
+def as_executor(executor: Any) -> Executor:
+    """Return a `concurrent.futures` executor, given one or a Dask client."""
+    if hasattr(executor, "get_executor"):
+        return executor.get_executor(pure=False)
+    if not hasattr(executor, "submit"):
+        raise TypeError(
+            "executor must be a concurrent.futures executor or a Dask Client, got "
+            f"{type(executor).__name__}. For a number of local processes, pass cores=."
+        )
+    return executor
+
+
+def run_on[T, R](
+    executor: Executor, function: Callable[[T], R], tasks: Iterator[T]
+) -> Batches[T, R]:
+    """Run tasks on an executor. Closing the generator cancels those that have not started."""
+    portable = _Portable(function)
+    pending: dict[Future, T] = {}
+    try:
+        while True:
+            for task in itertools.islice(tasks, MAX_PENDING - len(pending)):
+                pending[executor.submit(portable, task)] = task
+            if not pending:
+                return
+            done = wait(pending, TICK, FIRST_COMPLETED).done
+            failed = [future for future in done if future.exception() is not None]
+            yield [(pending.pop(future), future.result()) for future in done.difference(failed)]
+            for future in failed:
+                future.result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def run_locally[T, R](cores: int, function: Callable[[T], R], tasks: Iterator[T]) -> Batches[T, R]:
+    """Run tasks in this process, and move to worker processes once that takes long.
+
+    The first task is not timed: it compiles, and so fills the caches that the workers read.
+    """
+    deadline = None
+    for task in tasks:
+        if cores > 1 and deadline is not None and time.monotonic() > deadline:
+            yield from _run_on_workers(cores, function, itertools.chain([task], tasks))
+            return
+        yield [(task, function(task))]
+        deadline = deadline or time.monotonic() + PATIENCE
+
+
+def _run_on_workers[T, R](
+    cores: int, function: Callable[[T], R], tasks: Iterator[T]
+) -> Batches[T, R]:
+    function = _Portable(function)
+    function.__reduce__()  # fails here with its own message, which the pool would hide
+    # New workers each time: kept ones would run the old code of a module reloaded since.
+    pool = loky.ProcessPoolExecutor(cores, initializer=_follow, initargs=(os.getpid(),))
+    batches = run_on(pool, function, tasks)
+    try:
+        for batch in batches:  # noqa: UP028, as `yield from` would cancel before the shutdown
+            yield batch
+    finally:
+        pool.shutdown(kill_workers=True)
+        batches.close()
+
+
+def _follow(parent: int) -> None:
+    """Leave Ctrl-C to the parent process, and end with it even if it is killed."""
+
+    def exit_after_parent() -> None:
+        psutil.wait_procs([psutil.Process(parent)])
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=exit_after_parent, daemon=True).start()
