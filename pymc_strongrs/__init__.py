@@ -6,6 +6,7 @@ from pymc_strongrs.modelling.planting import plant
 from pymc_strongrs.modelling.spin import Spin
 from pymc_strongrs.plots import plot_multioverlaps
 from pymc_strongrs.sampling.enumeration import exact
+from pymc_strongrs.sampling.free_entropy import free_entropy
 from pymc_strongrs.sampling.replicas import sample_replicas
 from pymc_strongrs.sampling.step import SpinMetropolis
 from pymc_strongrs.statistics import align, fds, multioverlap_trace, multioverlaps, nishimori
@@ -17,6 +18,7 @@ __all__ = [
     "align",
     "exact",
     "fds",
+    "free_entropy",
     "models",
     "multioverlap_trace",
     "multioverlaps",

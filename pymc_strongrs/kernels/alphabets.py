@@ -10,7 +10,7 @@ import numpy as np
 from pymc_strongrs.kernels.elementary import exp
 from pymc_strongrs.kernels.problem import Problem, Scratch
 from pymc_strongrs.kernels.random import uniform
-from pymc_strongrs.kernels.terms import evaluate, move, rate
+from pymc_strongrs.kernels.terms import choices, evaluate, move, rate
 from pymc_strongrs.kernels.vector import helper, inlined, kernel
 
 HARD = 1e100  # the price of a broken constraint at beta = 1
@@ -29,25 +29,32 @@ def _accepts(gain: float, stream: np.ndarray) -> bool:
 
 @inlined
 def _choose(
-    problem: Problem, scratch: Scratch, site: int, beta: float, price: float, stream: np.ndarray
+    problem: Problem,
+    scratch: Scratch,
+    site: int,
+    old: int,
+    beta: float,
+    price: float,
+    stream: np.ndarray,
 ) -> int:
     """Draw a value for the site that was rated last."""
-    levels, gain, odds = problem.levels[site], scratch.gain, scratch.odds
+    (first, last), gain, odds = choices(problem, site, old), scratch.gain, scratch.odds
+    values = range(np.uintp(first), np.uintp(last))
     fewest, best = np.inf, -np.inf
-    for value in range(levels):
+    for value in values:
         fewest = min(fewest, gain[value, 1] if problem.unary[site, value] > -np.inf else np.inf)
-    for value in range(levels):
+    for value in values:
         odds[value] = problem.unary[site, value] + beta * gain[value, 0]
         odds[value] -= price * (gain[value, 1] - fewest)
         best = max(best, odds[value])
-    if levels == 2:
-        return int(_accepts(odds[1] - odds[0], stream))
+    if last - first == 2:
+        return first + _accepts(odds[first + 1] - odds[first], stream)
     total = 0.0
-    for value in range(levels):
+    for value in values:
         total += exp(odds[value] - best)
         odds[value] = total
-    threshold, chosen = uniform(stream) * total, 0
-    for value in range(levels - 1):
+    threshold, chosen = uniform(stream) * total, first
+    for value in values:
         chosen += odds[value] < threshold
     return chosen
 
@@ -139,7 +146,7 @@ def advance(
             for _ in range(sweeps):
                 for site in range(len(problem.levels)):
                     rate(problem, scratch, state, site)
-                    value = _choose(problem, scratch, site, beta, price, stream)
+                    value = _choose(problem, scratch, site, state[site], beta, price, stream)
                     if value != state[site]:
                         move(problem, scratch, state, site, value)
                 for _ in range(1 + len(problem.levels) // 4 if problem.exchanges else 0):

@@ -42,6 +42,7 @@ class Problem(NamedTuple):
     """A whole log-density: fixed layouts, and the numbers that other variables may change."""
 
     levels: np.ndarray  # number of values of each site
+    window: int  # a chain's values start at the multiple of this below its state; usually at 0
     groups: np.ndarray  # ranges of sites whose labels a global move may permute together
     exchanges: bool  # whether to offer pair moves, which hard constraints call for
     constant: float

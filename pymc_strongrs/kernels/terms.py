@@ -37,6 +37,13 @@ def _shifted(predictor: float, change: float) -> float:
 
 
 @inlined
+def choices(problem: Problem, site: int, present: int) -> tuple[int, int]:
+    """Return the range of values open to a site."""
+    first = 0 if present < problem.window else present - present % problem.window
+    return first, first + problem.levels[site]
+
+
+@inlined
 def _pull(problem: Problem, cache: Cache, total: int, change: float) -> None:
     _, first, size, row = problem.quadratics.blocks[total]
     _add_scaled(cache.pulls[first : first + size], problem.quadratics.matrices[row:], change)
@@ -89,7 +96,8 @@ def _call_general(problem: Problem, term: int, state: np.ndarray, out: np.ndarra
 def evaluate(problem: Problem, state: np.ndarray, cache: Cache) -> None:
     """Fill the cache from nothing but the state."""
     factors, quadratics, links = problem.factors, problem.quadratics, problem.links
-    single, interactions, broken = problem.constant, 0.0, 0.0
+    possible = problem.constant > -np.inf
+    single, interactions, broken = problem.constant if possible else 0.0, 0.0, 1.0 - possible
     for factor in range(len(cache.position)):
         cache.position[factor] = factors.base[factor]
     for total in range(len(cache.totals)):
@@ -136,7 +144,7 @@ def evaluate(problem: Problem, state: np.ndarray, cache: Cache) -> None:
 def _rate_quadratics(problem: Problem, scratch: Scratch, site: int, old: int) -> None:
     layout, features = problem.quadratics, problem.quadratic_features
     entries = range(layout.start[site], layout.start[site + 1])
-    for new in range(problem.levels[site]):
+    for new in range(*choices(problem, site, old)):
         for entry in entries:
             change = features[layout.feature[entry], new] - features[layout.feature[entry], old]
             if change == 0:
@@ -158,7 +166,7 @@ def _rate_links(problem: Problem, scratch: Scratch, site: int, old: int) -> None
         link, first_row, count, _, _ = layout.columns[column]
         predictors, link_rows, offset, first_value = layout.links[link]
         rows = layout.rows[first_row:]
-        for new in range(problem.levels[site]):
+        for new in range(*choices(problem, site, old)):
             values = scratch.link_values[new, used : used + count]
             if new == old and count == link_rows:
                 values = cache.link_values[first_value : first_value + count]
@@ -200,7 +208,7 @@ def _rate_general(problem: Problem, scratch: Scratch, state: np.ndarray, site: i
 def rate(problem: Problem, scratch: Scratch, state: np.ndarray, site: int) -> None:
     """Set ``scratch.gain`` to the interactions and broken constraints at each value of a site."""
     factors, old = problem.factors, state[site]
-    for new in range(problem.levels[site]):
+    for new in range(*choices(problem, site, old)):
         gain, broken = 0.0, 0
         for entry in range(factors.start[site], factors.start[site + 1]):
             factor = factors.factor[entry]

@@ -126,7 +126,7 @@ def _picking(index: np.ndarray, count: int, shape: tuple[int, ...]) -> Any:
     return None if same else selection(index, count)
 
 
-def _distinct(table: Table, shape: tuple[int, ...]) -> Part:
+def distinct_columns(table: Table, shape: tuple[int, ...]) -> Part:
     """Make each function of a site one column, however many elements hold it."""
     if len(table.sites) != 1:
         raise Unsupported("a long sum of terms with several sites each enters a nonlinear function")
@@ -140,7 +140,7 @@ def _distinct(table: Table, shape: tuple[int, ...]) -> Part:
 def affine(value: Value, shape: tuple[int, ...]) -> tuple[Known, list[Part]]:
     """Write a value, broadcast to ``shape`` and flattened, as an offset plus parts."""
     if isinstance(value, Table):
-        return np.zeros(math.prod(shape)), [_distinct(value, shape)]
+        return np.zeros(math.prod(shape)), [distinct_columns(value, shape)]
     if isinstance(value, Mapped):
         offset, parts = affine(value.inner, shape_of(value.inner))
         picking = _picking(value.row, current(value.matrix).shape[0], shape)

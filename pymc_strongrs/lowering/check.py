@@ -61,8 +61,8 @@ class Checker:
 
     def _refuse_nan(self, name: str, variables: Sequence[Variable]) -> None:
         for var in variables:
-            data = var.data if isinstance(var, Constant) else self._known.get(var)
-            data = data.data if hasattr(data, "nnz") else data  # type: ignore[union-attr]
+            data: Any = var.data if isinstance(var, Constant) else self._known.get(var)
+            data = data.data if hasattr(data, "nnz") else data
             if np.asarray(data).dtype.kind == "f" and np.isnan(data).any():
                 label = self._sources.get(var, var).name
                 raise ValueError(

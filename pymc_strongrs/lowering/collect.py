@@ -22,7 +22,7 @@ from pymc_strongrs.lowering.links import compile_link
 from pymc_strongrs.lowering.live import Guards, Known, Unsupported, current, is_live, lift
 from pymc_strongrs.lowering.pieces import Arguments, Factors, Link, Piece
 from pymc_strongrs.lowering.quadratic import bilinear
-from pymc_strongrs.lowering.tables import Table, as_table, combine, compact
+from pymc_strongrs.lowering.tables import Table, as_table, combine, compact, merge_sites
 
 
 def collect(value: Value, weight: Known, shape: tuple[int, ...], guards: Guards) -> list[Piece]:
@@ -32,7 +32,7 @@ def collect(value: Value, weight: Known, shape: tuple[int, ...], guards: Guards)
         total = lift(lambda w, x: np.sum(np.where(w != 0, w * x, 0.0)), weight, value)
         return [Factors(Table((1,), (), np.zeros(1, int), lift(np.atleast_1d, total)), 1.0)]
     if isinstance(value, Table):
-        return split_background(_factors(value, weight, shape), guards)
+        return split_background(_factors(value.without_idle_sites(), weight, shape), guards)
     if isinstance(value, Mapped):
         weight = _summed(weight, shape, value.row.shape)
         inner, rows = shape_of(value.inner), current(value.matrix).shape[0]
@@ -81,20 +81,43 @@ def _factors(table: Table, weight: Known, shape: tuple[int, ...]) -> Factors:
     return Factors(Table(row.shape, sites, row, table.values), weight)
 
 
+def _multiply(*factors: np.ndarray) -> np.ndarray:
+    return functools.reduce(np.multiply, factors[1:], factors[0].astype(float, copy=False))
+
+
+def _by_site(tables: list[Table]) -> tuple[Table, ...]:
+    """Multiply the tables that read the same sites. Equal products share their values."""
+    groups: dict[tuple[int, ...], list[Table]] = {}
+    for table, places in zip(tables, merge_sites(tables)[2], strict=True):
+        groups.setdefault(tuple(places), []).append(table)
+    shared: dict[tuple[int, ...], Known] = {}
+    products = []
+    for group in groups.values():
+        product = group[0] if len(group) == 1 else combine(_multiply, group, 4096)
+        if all(table.row is product.row for table in group):
+            key = tuple(id(table.values) for table in group)
+            product = replace(product, values=shared.setdefault(key, product.values))
+        products.append(product)
+    return tuple(products)
+
+
 def _monomial(
     atoms: tuple[Value, ...], weight: Known, shape: tuple[int, ...], guards: Guards
 ) -> list[Piece]:
     if not atoms:
         return collect(1.0, weight, shape, guards)
     if len(atoms) == 1:
-        route = _nonlinear if isinstance(atoms[0], Expression) else collect
-        return route(atoms[0], weight, shape, guards)
+        if isinstance(atoms[0], Expression):
+            return _nonlinear(atoms[0], weight, shape, guards)
+        return collect(atoms[0], weight, shape, guards)
     if not any(isinstance(leaf, Mapped) for atom in atoms for leaf in leaves(atom)):
         tables = [tabulate(atom, 4096) for atom in atoms]
-        product = combine(lambda *xs: functools.reduce(np.multiply, xs, 1.0), tables, 4096)
-        return collect(product, weight, shape, guards)
-    if len(atoms) > 2:
-        raise Unsupported("a product has more than two long sums")
+        try:
+            return collect(combine(_multiply, tables, 4096), weight, shape, guards)
+        except Unsupported:
+            atoms = _by_site(tables)  # with long alphabets, a quadratic form can still serve
+    if len(atoms) != 2:
+        raise Unsupported("a product is neither a table nor a quadratic form")
     left = affine(atoms[0], shape)
     right = left if atoms[1] is atoms[0] else affine(atoms[1], shape)
     pieces = bilinear(left[1], right[1], weight, shape)

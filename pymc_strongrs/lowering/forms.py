@@ -90,6 +90,14 @@ def selection(columns: np.ndarray, count: int) -> sparse.csr_array:
     return sparse.csr_array(entries, shape=(rows, count))
 
 
+def padded_rows(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's columns and entries. Short rows repeat their first column, with a 0."""
+    counts = np.diff(matrix.indptr)
+    present = np.arange(counts.max(initial=1)) < counts[:, None]
+    places = matrix.indptr[:-1, None] + np.arange(present.shape[1]) * present
+    return np.append(matrix.indices, 0)[places], np.append(matrix.data, 0)[places] * present
+
+
 def moved(value: Value, move: Callable[[np.ndarray], np.ndarray]) -> Value:
     """Rearrange, repeat or drop elements, as ``move`` does to an array of the same shape."""
     before = shape_of(value)
@@ -132,7 +140,7 @@ def apply(op: ps.ScalarOp, inputs: list[Value], dtype: str) -> Value:
         branch = inputs[1 if settled[0].flat[0] else 2]
         if settled[0].all() == settled[0].any() and dtype_of(branch) == dtype:
             return broadcast(branch, shape)
-    tables = [value for value in inputs if not is_known(value)]
+    tables: list[Any] = [value for value in inputs if not is_known(value)]
     if all(isinstance(table, Table) for table in tables):
         joins = len(merge_sites(tables)[0]) > max(len(table.sites) for table in tables)
         # Kept apart, the known factor of `X * z` can become the matrix of a linear predictor.
@@ -175,11 +183,7 @@ def _tabulate_sum(value: Mapped, limit: int) -> Table:
         matrix = sparse.csr_array(matrix, copy=True)
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
-        # Short rows repeat their first column with weight 0.
-        present = np.arange(width) < counts[:, None]
-        entries = matrix.indptr[:-1, None] + np.arange(width) * present
-        columns = np.append(matrix.indices, 0)[entries]
-        weights = np.append(matrix.data, 0)[entries] * present
+        columns, weights = padded_rows(matrix)
 
     def summand(k: int) -> Table:
         inner = tabulate(moved(value.inner, lambda x: np.take(x, columns[:, k])), limit)

@@ -63,7 +63,7 @@ def index(array: Value, where: Sequence[Any]) -> Value:
     joint = max(len(shape_of(where[axis])) for axis in advanced)
     before = advanced[0] if advanced[-1] - advanced[0] < len(advanced) else 0
     shares = []
-    for axis in np.flatnonzero(varies):
+    for axis in np.flatnonzero(varies).tolist():
         own = shape_of(where[axis])
         placed = (1,) * (before + joint - len(own)) + own + (1,) * (len(shape) - before - joint)
         entry = moved(where[axis], functools.partial(np.reshape, shape=placed))
@@ -82,7 +82,7 @@ def index(array: Value, where: Sequence[Any]) -> Value:
 
 def gather(parts: Sequence[Value], arrange: Callable[..., np.ndarray], dtype: str) -> Value:
     """Build an array from elements of several, placed as ``arrange`` places their positions."""
-    offsets = np.cumsum([0] + [math.prod(shape_of(part)) for part in parts])
+    offsets = np.cumsum([0] + [math.prod(shape_of(part)) for part in parts]).tolist()
     source = arrange(*map(_positions, map(shape_of, parts), offsets))
     if not any(isinstance(leaf, Mapped) for part in parts for leaf in leaves(part)):
         joined = concatenate([tabulate(part) for part in parts])

@@ -88,7 +88,7 @@ def _factors(pieces: list[Factors], sites: int) -> tuple[FactorLayout, Known, Kn
         steps = [math.prod(table.levels[slot + 1 :]) for slot in range(len(own))]
         for slot, site in enumerate(own):
             # A site that occurs twice in a factor is listed once, with both strides.
-            stride = sum(step * (other == site) for step, other in zip(steps, own, strict=True))
+            stride = np.dot(steps, [other == site for other in own])
             [kept] = np.nonzero(np.all([site != sites, *(o != site for o in own[:slot])], axis=0))
             owners.append(site[kept])
             numbers.append(kept + count)
@@ -233,6 +233,7 @@ def lay_out(pieces: Sequence[Piece], blocks: Sequence[Block], exchanges: bool) -
     return lift(
         Problem,
         levels,
+        width,
         _joined(groups if interacts else [], np.int64, 2),
         exchanges,
         *single_site_terms(pieces, levels),

@@ -20,7 +20,7 @@ from pymc_strongrs.lowering.interpret import Interpreter
 from pymc_strongrs.lowering.layout import lay_out, single_site_terms, site_levels
 from pymc_strongrs.lowering.live import Guards, Live, Recording, Unsupported, current
 from pymc_strongrs.lowering.routes import Routes, Term
-from pymc_strongrs.lowering.sites import find_blocks
+from pymc_strongrs.lowering.sites import Block, find_blocks
 from pymc_strongrs.lowering.spins import to_couplings
 from pymc_strongrs.lowering.terms import derive_terms
 from pymc_strongrs.modelling.evaluate import leaf_value
@@ -49,9 +49,17 @@ class Lowered:
         point: Mapping[str, np.ndarray] | None = None,
         alphabets: Mapping[str, ArrayLike] | None = None,
     ) -> None:
-        self.blocks = find_blocks(model, variables, alphabets or {})
-        self.levels = site_levels(self.blocks)
-        graphs, sources = derive_terms(model)
+        self._lower(model, find_blocks(model, variables, alphabets or {}), point or {})
+
+    def _lower(
+        self,
+        model: pm.Model,
+        own: Sequence[Block],
+        point: Mapping[str, np.ndarray],
+        allow_general: bool = True,
+    ) -> None:
+        self.blocks, self.levels, names = own, site_levels(own), {block.name for block in own}
+        graphs, sources = derive_terms(model, untransformed=names)
         by_value = {model.rvs_to_values[model[block.name]]: block for block in self.blocks}
         blocks = {var: by_value[source] for var, source in sources.items() if source in by_value}
         self._data = {
@@ -60,7 +68,7 @@ class Lowered:
             if isinstance(source, SharedVariable)
         }
         self._others = {
-            source.name: Live(np.array((point or {})[source.name], source.dtype))
+            source.name: Live(np.array(point[source.name], source.dtype))
             for source in sources.values()
             if source not in by_value and source not in self._data
         }
@@ -75,7 +83,7 @@ class Lowered:
         interpreter = Interpreter(known | tables, self._guards)
         checker = Checker(blocks, known, sources, self.levels)
         self.terms: list[Term] = []
-        own_first = sorted(graphs, key=lambda name: name not in {rv.name for rv in variables})
+        own_first = sorted(graphs, key=lambda name: name not in names)
         with np.errstate(all="ignore"):
             for name in own_first:
                 graph = graphs[name]
@@ -87,15 +95,22 @@ class Lowered:
                     term = Term(name, collect(value, 1.0, shape_of(value), self._guards))
                     checker.confirm(term.pieces, expected)
                 except (Unsupported, RecursionError) as obstacle:
+                    if not allow_general:
+                        raise Unsupported(f"in {name!r}, {obstacle}") from obstacle
                     general = compile_general(graph, blocks, interpreter, len(self.levels))
                     term = Term(name, [general], str(obstacle))
                 self.terms.append(term)
-                if name in {rv.name for rv in variables}:
+                if name in names:
                     checker.keep_within(current(single_site_terms(term.pieces, self.levels)[1]))
             self.pieces = [piece for term in self.terms for piece in term.pieces]
             self._couplings = to_couplings(self.pieces, self.levels, self._guards)
         self.constrained = self.couplings is None and checker.is_constrained(self.terms)
         self._recording = Recording([self._couplings or self._problem], self._guards)
+
+    @property
+    def dtype(self) -> type:
+        """The narrowest dtype for draws of the sites' states."""
+        return np.int8 if self.levels.max(initial=1) <= 128 else np.int16
 
     @property
     def routes(self) -> Routes:

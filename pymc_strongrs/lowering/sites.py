@@ -45,7 +45,7 @@ class Block:
         return np.asarray(self.alphabet.astype(self.dtype).take(own, mode="clip"))
 
     def states(self, values: ArrayLike) -> np.ndarray:
-        """Return the flat states for a value of the variable, taking the nearest above if absent."""
+        """Return the flat states for a value of the variable, or for the nearest above it."""
         return np.searchsorted(self.alphabet[:-1], np.ravel(values))
 
 

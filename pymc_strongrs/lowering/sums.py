@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pytensor.scalar as ps
@@ -23,7 +23,7 @@ from pymc_strongrs.lowering.live import Known, Unsupported, current, lift
 from pymc_strongrs.lowering.tables import Table
 
 MAX_FOLD = 16  # longest product or maximum that is written out term by term
-_REDUCTIONS = {"Add": np.sum, "Mul": np.prod, "AND": np.all, "OR": np.any}
+_REDUCTIONS: dict[str, Callable] = {"Add": np.sum, "Mul": np.prod, "AND": np.all, "OR": np.any}
 _REDUCTIONS |= {"Maximum": np.max, "Minimum": np.min}
 
 

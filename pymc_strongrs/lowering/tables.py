@@ -60,6 +60,17 @@ class Table:
         row = self.flat(self.row)
         return Table(row.shape, tuple(map(self.flat, self.sites)), row, self.values)
 
+    def without_idle_sites(self) -> "Table":
+        """Drop the sites that the values ignore, as the square of a spin ignores the spin."""
+        if is_live(self.values):
+            return self
+        idle = [
+            (self.values == self.values.take([0], slot)).all() for slot in range(len(self.sites))
+        ]
+        sites = tuple(own for own, ignored in zip(self.sites, idle, strict=True) if not ignored)
+        values = self.values[tuple(0 if ignored else slice(None) for ignored in idle)]
+        return Table(self.shape, sites, self.row, values)
+
     def is_local(self, axes: Sequence[int]) -> bool:
         """Tell whether the sites stay the same along the given axes."""
         return all(sites.shape[axis] == 1 for sites in self.sites for axis in axes)
@@ -220,7 +231,9 @@ def concatenate(inputs: Sequence[Any]) -> Table:
     offsets = np.cumsum([0] + [table.rows for table in tables])
     row = np.concatenate([t.flat(t.row) + at for t, at in zip(tables, offsets[:-1], strict=True)])
     sites = tuple(
-        np.concatenate([t.flat(t.sites[slot] if slot < len(t.sites) else NO_SITE) for t in tables])
+        np.concatenate(
+            [t.flat(t.sites[slot] if slot < len(t.sites) else np.array(NO_SITE)) for t in tables]
+        )
         for slot in range(arity)
     )
     return Table(row.shape, sites, row, lift(join, *(table.values for table in tables)))

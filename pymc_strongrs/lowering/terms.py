@@ -1,6 +1,6 @@
 """The graph of each term of a model's log-density, derived once for all models of one form."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.type import RandomType
 
 from pymc_strongrs.modelling.evaluate import has_named_dims
+from pymc_strongrs.modelling.marks import model_view
 
 MAX_CACHED_CONSTANT = 2**14  # elements; larger ones would be slow to compare and stay in memory
 _SATURATING = ps.Exp | ps.Sigmoid | ps.Erf | ps.Erfc
@@ -63,8 +64,14 @@ def fingerprint(outputs: Sequence[Variable]) -> tuple[Hashable | None, list[Vari
     return (tuple(key) if cacheable else None), inputs
 
 
-def derive_terms(model: pm.Model) -> tuple[dict[str, Variable], dict[Variable, Variable]]:
+def derive_terms(
+    model: pm.Model, untransformed: Collection[str] = ()
+) -> tuple[dict[str, Variable], dict[Variable, Variable]]:
     """Return each term's graph, and the model's value or data variable behind each placeholder."""
+    kept = {
+        rv: None if rv.name in untransformed else t for rv, t in model.rvs_to_transforms.items()
+    }
+    model = model_view(model, rvs_to_transforms=kept) if kept != model.rvs_to_transforms else model
     variables = model.basic_RVs + model.potentials
     names = tuple(var.name for var in variables)
     values = [model.rvs_to_values[rv] for rv in model.basic_RVs]

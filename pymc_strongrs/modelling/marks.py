@@ -9,15 +9,21 @@ from pymc.model.fgraph import clone_model
 from pytensor.graph import Variable
 
 from pymc_strongrs.modelling.evaluate import leaf_value
-from pymc_strongrs.modelling.support import Support, default_values
+from pymc_strongrs.modelling.support import default_values, is_discrete, support_of
 from pymc_strongrs.statistics.trace import FORMAT_VERSION
+from pymc_strongrs.support import Support
+
+
+def model_view(model: pm.Model, **attributes: Any) -> pm.Model:
+    """Return a model that shares the variables of another, and differs in some attributes."""
+    view: Any = object.__new__(pm.Model)
+    view.__dict__.update(model.__dict__, **attributes)
+    return view
 
 
 def copy_model(model: pm.Model) -> pm.Model:
     """Return an independent copy, with the initial values that `clone_model` refuses."""
-    view: Any = object.__new__(type(model))
-    view.__dict__.update(model.__dict__, rvs_to_initial_values={})
-    copy = clone_model(view)
+    copy = clone_model(model_view(model, rvs_to_initial_values={}))
     copy.check_bounds = model.check_bounds
     for rv, initial_value in model.rvs_to_initial_values.items():
         if initial_value is not None:
@@ -43,22 +49,30 @@ def support_marks(name: str, support: Support) -> dict[str, np.ndarray]:
     }
 
 
-def mark_truth(model: pm.Model, signal: Variable, support: Support, truth: np.ndarray) -> None:
-    """Store the signal's support and true value in a model."""
-    put_data(model, f"{signal.name}_true", truth, model.named_vars_to_dims.get(signal.name))
-    for name, value in support_marks(signal.name, support).items():
-        put_data(model, name, value)
+def mark_signal(model: pm.Model, name: str, support: Support) -> None:
+    """Record in a model which variable is the signal, and its support."""
+    for key, value in support_marks(name, support).items():
+        put_data(model, key, value)
 
 
-def stored_truth(model: pm.Model, signal: Variable, support: Support) -> np.ndarray | None:
-    """Return the signal's true value, if the model holds it."""
-    stored = model.named_vars.get(f"{signal.name}_true")
-    if stored is None or stored.owner is not None:
-        return None
-    return checked_truth(model, signal, support, leaf_value(stored))
+def mark_truth(model: pm.Model, name: str, truth: np.ndarray) -> None:
+    """Store a free variable's true value in a model."""
+    put_data(model, f"{name}_true", truth, model.named_vars_to_dims.get(name))
 
 
-def checked_truth(model: pm.Model, signal: Variable, support: Support, truth: Any) -> np.ndarray:
+def stored_truths(model: pm.Model) -> dict[str, np.ndarray]:
+    """Return the true values that the model holds for its free variables, by name."""
+    stored = {rv: model.named_vars.get(f"{rv.name}_true") for rv in model.free_RVs}
+    return {
+        rv.name: checked_truth(model, rv, support_of(model, rv), leaf_value(truth))
+        for rv, truth in stored.items()
+        if truth is not None and truth.owner is None
+    }
+
+
+def checked_truth(
+    model: pm.Model, signal: Variable, support: Support | None, truth: Any
+) -> np.ndarray:
     """Return a truth in the signal's dtype, or say what is wrong with it."""
     truth, shape = np.asarray(truth), default_values(model, [signal])[signal].shape
     if truth.shape != shape:
@@ -66,10 +80,14 @@ def checked_truth(model: pm.Model, signal: Variable, support: Support, truth: An
             f"The truth has shape {truth.shape}, but {signal.name!r} has shape {shape}. "
             "Give one value for each site."
         )
-    if truth.dtype.kind not in "biuf" or not support.contains(truth).all():
-        stray = truth[~support.contains(truth)] if truth.dtype.kind in "biuf" else truth
+
+    def possible(values: np.ndarray) -> bool:
+        return truth.dtype.kind in "biuf" and (support is None or support.contains(values))
+
+    if not possible(truth):
+        stray = next(value for value in truth.flat if not possible(np.array([value])))
         raise ValueError(
-            f"The truth holds {stray.flat[0]}, which is off the support of {signal.name!r}: "
-            f"{support}. Code it with the same values as the signal."
+            f"The truth holds {stray}, which is off the support of {signal.name!r}: {support}. "
+            "Code it with the same values as the signal."
         )
-    return truth.astype(signal.dtype)
+    return (np.rint(truth) if is_discrete(signal) else truth).astype(signal.dtype)

@@ -1,5 +1,7 @@
 """Attach the Gaussian and exponential side observations to a signal."""
 
+import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,14 +16,16 @@ from pymc_strongrs.channels import Channels, draw_channels
 from pymc_strongrs.modelling.marks import (
     checked_truth,
     copy_model,
+    mark_signal,
     mark_truth,
     put_data,
-    stored_truth,
+    stored_truths,
 )
 from pymc_strongrs.modelling.planting import redraw
-from pymc_strongrs.modelling.support import Support, find_signal
+from pymc_strongrs.modelling.support import find_signal
 from pymc_strongrs.resources import require_memory
 from pymc_strongrs.seeding import generator
+from pymc_strongrs.support import Support
 
 
 def perturb(
@@ -82,7 +86,8 @@ def perturb(
     require_memory(200 * channels.s * len(channels.exp_lambda), "The side observations", "Lower s.")
 
     copy = copy_model(model)
-    mark_truth(copy, copy[name], support, truth)
+    mark_signal(copy, name, support)
+    mark_truth(copy, name, truth)
     side = _add_channels(copy, name, support, truth.size, channels, rng)
     redraw(copy, side, {copy[name]: truth}, rng)
     return copy
@@ -100,7 +105,7 @@ def _truth(
         truth = trace.posterior[signal.name].values[0, 0]
     if truth is not None:
         return checked_truth(model, signal, support, truth)
-    if (stored := stored_truth(model, signal, support)) is None:
+    if (stored := stored_truths(model).get(signal.name)) is None:
         raise ValueError(
             f"Side observations need the true value of {signal.name!r}, and the model has no "
             f"'{signal.name}_true'. Call plant(model) first, or pass truth=. On real data, "
@@ -130,10 +135,10 @@ def _add_channels(
     coefficients = data("exp_polynomial", channels.exp_polynomial)
     strength = data("exp_lambda", channels.exp_lambda)
 
-    spin = support.to_spin(pt.as_tensor(model[name], allow_xtensor_conversion=True).ravel())
-    powers = spin[None, :]
-    if len(channels.gauss_lambda) > 1:
-        powers = powers ** np.arange(1, len(channels.gauss_lambda) + 1)[:, None]
+    spin = pt.as_tensor(model[name], allow_xtensor_conversion=True).ravel()
+    if support[:2] != (-1, 1):
+        spin = (spin - np.float64(support.centre)) / np.float64(support.radius)
+    powers = pt.stack(list(itertools.accumulate([spin] * len(channels.gauss_lambda), operator.mul)))
     *lower, polynomial = (coefficients[channel, p] for p in range(channels.exp_polynomial.shape[1]))
     for coefficient in reversed(lower):
         polynomial = polynomial * spin[site] + coefficient

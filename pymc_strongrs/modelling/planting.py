@@ -11,7 +11,7 @@ from pytensor.graph import Variable, ancestors
 from pytensor.tensor.shape import Shape
 
 from pymc_strongrs.modelling.evaluate import evaluate
-from pymc_strongrs.modelling.marks import copy_model, mark_truth
+from pymc_strongrs.modelling.marks import copy_model, mark_signal, mark_truth
 from pymc_strongrs.modelling.support import find_signal
 from pymc_strongrs.seeding import generator
 
@@ -35,7 +35,7 @@ def plant(
     Returns
     -------
     pymc.Model
-        The signal's true value is the data variable ``<var_name>_true``.
+        Each free variable's true value is the data variable ``<name>_true``.
 
     Examples
     --------
@@ -57,9 +57,10 @@ def plant(
 
 def plant_in_place(model: pm.Model, name: str, rng: np.random.Generator) -> pm.Model:
     """Do the work of `plant` on a model that nobody else holds."""
-    signal, support = find_signal(model, name)
-    [truth] = redraw(model, model.observed_RVs, {}, rng, also=[signal])
-    mark_truth(model, signal, support, truth)
+    mark_signal(model, name, find_signal(model, name)[1])
+    truths = redraw(model, model.observed_RVs, {}, rng, also=model.free_RVs)
+    for rv, truth in zip(model.free_RVs, truths, strict=True):
+        mark_truth(model, rv.name, truth)
     return model
 
 

@@ -1,7 +1,6 @@
 """Which values a variable can take, and which variable is the signal."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,44 +9,15 @@ from pymc.distributions.distribution import support_point
 from pytensor.graph import Variable, ancestors
 
 from pymc_strongrs.modelling.evaluate import evaluate
+from pymc_strongrs.support import Support
 
 MAX_LEVELS = 4096
 
 
-@dataclass(frozen=True)
-class Support:
-    """``levels`` evenly spaced values from ``low`` to ``high``, or the interval if that is 0."""
-
-    low: float
-    high: float
-    levels: int
-
-    @property
-    def values(self) -> np.ndarray:
-        """The alphabet of a discrete variable."""
-        return np.linspace(self.low, self.high, self.levels).round().astype(np.int64)
-
-    def to_spin(self, signal: Any) -> Any:
-        """Map the support linearly onto [-1, 1]."""
-        if (self.low, self.high) == (-1, 1):
-            return signal
-        return (2 * signal - np.float64(self.low + self.high)) / np.float64(self.high - self.low)
-
-    def contains(self, signal: np.ndarray) -> np.ndarray:
-        """Tell which entries are possible values."""
-        if self.levels:
-            return np.isin(signal, self.values)
-        return (self.low <= signal) & (signal <= self.high)
-
-    def __str__(self) -> str:
-        if 0 < self.levels <= 5:
-            return str(self.values.tolist())
-        return f"{'the integers in ' if self.levels else ''}[{self.low:g}, {self.high:g}]"
-
-
 def default_values(model: pm.Model, variables: list[Variable]) -> dict[Variable, np.ndarray]:
     """Return the support points of some free variables and of those that they depend on."""
-    needed, values = set(ancestors(variables)), {}
+    needed = set(ancestors(variables))
+    values: dict[Variable, np.ndarray] = {}
     for rv in model.free_RVs:
         if rv in needed:
             try:
@@ -126,9 +96,8 @@ def find_signal(
         return support_of(model, free[name])
 
     if var_name is None:
-        marked = [
-            name for name in free if {f"{name}_true", f"{name}_support"} & set(model.named_vars)
-        ]
+        marked = [name for name in free if f"{name}_support" in model.named_vars]
+        marked = marked or [name for name in free if f"{name}_true" in model.named_vars]
         bounded = marked or list(filter(bounds, free))
         candidates = [name for name in bounded if is_discrete(free[name])] or bounded or list(free)
         if len(candidates) != 1:
@@ -140,7 +109,8 @@ def find_signal(
         [var_name] = candidates
     if var_name not in free:
         raise ValueError(
-            f"{var_name!r} is not a free variable of the model. Pass one of {list(free)} as var_name."
+            f"{var_name!r} is not a free variable of the model. "
+            f"Pass one of {list(free)} as var_name."
         )
     support = bounds(var_name)
     if support is None:
@@ -150,3 +120,19 @@ def find_signal(
             "Beta, or pass another var_name."
         )
     return free[var_name], support
+
+
+def is_finite(model: pm.Model, rv: Variable, alphabets: Mapping[str, Any] | None) -> bool:
+    """Tell whether a variable has a declared or given alphabet."""
+    return rv.name in (alphabets or {}) or bool(
+        (support := support_of(model, rv)) and support.levels
+    )
+
+
+def require_finite(model: pm.Model, alphabets: Mapping[str, Any] | None) -> None:
+    """Raise unless every free variable has an alphabet."""
+    if others := [rv.name for rv in model.free_RVs if not is_finite(model, rv, alphabets)]:
+        raise ValueError(
+            f"{others} do not take finitely many values, so they cannot be summed over. Fix them "
+            "first with pm.do, or list their values in alphabet=."
+        )

@@ -8,10 +8,13 @@ from numpy.typing import ArrayLike
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.tensor import TensorVariable
 
-from pymc_strongrs.modelling.marks import put_data, support_marks
+from pymc_strongrs.modelling.marks import mark_signal
 from pymc_strongrs.modelling.planting import plant_in_place
 from pymc_strongrs.modelling.spin import Spin
 from pymc_strongrs.modelling.support import find_signal
+from pymc_strongrs.resources import require_memory
+
+BYTES_PER_ENTRY = 120  # to plant, lower and sample one number or index of the data
 
 type Prior = str | TensorVariable
 
@@ -49,6 +52,39 @@ def finish(model: pm.Model, observed: ArrayLike | None, rng: np.random.Generator
     """Plant a signal and data in a new model, unless the user supplied the data."""
     if observed is None:
         return plant_in_place(model, "sigma", rng)
-    for name, value in support_marks("sigma", find_signal(model, "sigma")[1]).items():
-        put_data(model, name, value)
+    return with_signal(model)
+
+
+def with_signal(model: pm.Model) -> pm.Model:
+    """Mark the signal of a new model."""
+    mark_signal(model, "sigma", find_signal(model, "sigma")[1])
     return model
+
+
+def require_entries(entries: float, what: str) -> None:
+    """Refuse at once a model that could not be built and sampled in memory."""
+    require_memory(BYTES_PER_ENTRY * entries, what, "Lower n.")
+
+
+def site_indices(name: str, rows: ArrayLike, n: int, width: int | None = None) -> np.ndarray:
+    """Return a user's table of site numbers, or say what is wrong with it."""
+    rows = np.asarray(rows)
+    if (
+        rows.ndim != 2
+        or rows.shape[1] != (width or rows.shape[1])
+        or not np.isin(rows, np.arange(n)).all()
+    ):
+        raise ValueError(
+            f"{name} must have shape (rows, {width or 'sites per row'}) and hold site numbers "
+            f"from 0 to {n - 1}."
+        )
+    return rows.astype(int)
+
+
+def as_bits(observed: ArrayLike | None) -> np.ndarray | None:
+    """Read binary observations that are coded 0/1 or -1/+1."""
+    if observed is None:
+        return None
+    if not (np.isin(observed, (0, 1)).all() or np.isin(observed, (-1, 1)).all()):
+        raise ValueError("observed must hold only 0 and 1, or only -1 and +1.")
+    return np.asarray(observed) > 0

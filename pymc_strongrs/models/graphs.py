@@ -11,20 +11,27 @@ from pytensor.tensor import TensorVariable
 from scipy import sparse
 
 from pymc_strongrs.arguments import check_count, check_range
+from pymc_strongrs.modelling.evaluate import evaluate
+from pymc_strongrs.modelling.marks import mark_truth
 from pymc_strongrs.modelling.spin import Spin
-from pymc_strongrs.models.common import Prior, add_data, add_signal, finish, new_model
-from pymc_strongrs.resources import require_memory
+from pymc_strongrs.models.common import (
+    Prior,
+    add_data,
+    add_signal,
+    as_bits,
+    finish,
+    new_model,
+    require_entries,
+    site_indices,
+    with_signal,
+)
 from pymc_strongrs.seeding import generator
-
-BYTES_PER_EDGE = 400
 
 
 def random_pairs(n: int, probability: float, rng: np.random.Generator) -> np.ndarray:
     """Return the edges (2, edges) of an Erdos-Renyi graph, in time linear in their number."""
     pairs = n * (n - 1) // 2
-    require_memory(
-        BYTES_PER_EDGE * (n + pairs * probability), "The graph", "Lower n or the degree."
-    )
+    require_entries(3 * (n + pairs * probability), f"A graph on {n:,} nodes")
     chosen = np.sort(rng.choice(pairs, rng.binomial(pairs, min(probability, 1)), replace=False))
     before = np.arange(n) * np.arange(-1, n - 1) // 2
     high = np.searchsorted(before, chosen, side="right") - 1
@@ -85,30 +92,6 @@ def censored_block_model(
     return finish(model, observed, rng)
 
 
-def site_indices(name: str, rows: ArrayLike, n: int, width: int | None = None) -> np.ndarray:
-    """Return a user's table of site numbers, or say what is wrong with it."""
-    rows = np.asarray(rows)
-    if (
-        rows.ndim != 2
-        or rows.shape[1] != (width or rows.shape[1])
-        or not np.isin(rows, np.arange(n)).all()
-    ):
-        raise ValueError(
-            f"{name} must have shape (rows, {width or 'sites per row'}) and hold site numbers "
-            f"from 0 to {n - 1}."
-        )
-    return rows.astype(int)
-
-
-def as_bits(observed: ArrayLike | None) -> np.ndarray | None:
-    """Read binary observations that are coded 0/1 or -1/+1."""
-    if observed is None:
-        return None
-    if not (np.isin(observed, (0, 1)).all() or np.isin(observed, (-1, 1)).all()):
-        raise ValueError("observed must hold only 0 and 1, or only -1 and +1.")
-    return np.asarray(observed) > 0
-
-
 def simple_graph(graph: Any) -> tuple[list, np.ndarray]:
     """Return node labels, and each pair of distinct joined nodes once, as (2, edges)."""
     if hasattr(graph, "nodes") and hasattr(graph, "edges"):
@@ -134,7 +117,8 @@ def simple_graph(graph: Any) -> tuple[list, np.ndarray]:
 def contrast_affinity(groups: int, contrast: float) -> TensorVariable:
     """Return the affinities 1 + contrast (groups - 1) within a group and 1 - contrast between."""
     contrast = pm.Data("contrast", check_range("contrast", contrast, -1 / (groups - 1), 1))
-    return 1 + contrast * (groups * np.eye(groups) - 1)
+    affinity = 1 + contrast * (groups * np.eye(groups) - 1)
+    return pt.switch(affinity > 1e-15, affinity, 0)  # at the lowest contrast, rounding must leave 0
 
 
 def add_labels(groups: int, **shape: Any) -> TensorVariable:
@@ -197,4 +181,82 @@ def communities(graph: Any, groups: int = 2, contrast: float | None = None) -> p
         )
         pm.Potential("edges", rates)
         pm.Potential("all_pairs", -sum_over_pairs(labels, weights, affinity, groups))
-    return finish(model, ends, np.random.default_rng())
+    return with_signal(model)
+
+
+def stochastic_block_model(
+    n: int,
+    degree: float,
+    contrast: float,
+    groups: int = 2,
+    *,
+    observed: Any = None,
+    random_seed: RandomState = None,
+) -> pm.Model:
+    """Build the stochastic block model: two nodes are joined with probability ``degree * B / n``.
+
+    B is as in `communities`. Two groups can be recovered when ``degree * contrast**2 > 1``.
+
+    Parameters
+    ----------
+    n : int
+        The number of nodes.
+    degree : float
+        The mean degree.
+    contrast : float
+        From ``-1 / (groups - 1)``, where no edge lies within a group, to 1, where all do.
+    groups : int, default 2
+        With two groups ``sigma`` holds -1 and +1, otherwise labels from 0.
+    observed : networkx graph, or sparse or dense adjacency matrix, optional
+        A graph in place of a planted one.
+    random_seed : int or numpy.random.Generator, optional
+
+    Examples
+    --------
+    >>> stochastic_block_model(n=1000, degree=5, contrast=0.6, random_seed=1).potentials
+    [edges, all_pairs]
+    """
+    n, groups = check_count("n", n), check_count("groups", groups, 2)
+    rng = generator(random_seed, "model")
+    with new_model() as model:
+        density = pm.Data("degree", check_range("degree", degree)) / n
+        chance = density * contrast_affinity(groups, contrast)
+        [chances] = evaluate([chance])
+        if chances.max() >= 1:
+            raise ValueError(f"An edge would have probability {chances.max():g}. Lower the degree.")
+        labels = add_labels(groups, shape=n)
+        if observed is None:
+            # One variable for each pair would take n**2 memory, so the graph is drawn here.
+            ends = random_pairs(n, chances.max(), rng)
+            truth, drawn = evaluate([model["sigma"], labels], rng=rng)
+            ends = ends[:, rng.random(ends.shape[1]) * chances.max() < chances[*drawn[ends]]]
+            mark_truth(model, "sigma", truth)
+        else:
+            nodes, ends = simple_graph(observed)
+            if len(nodes) != n:
+                raise ValueError(f"n is {n}, but the observed graph has {len(nodes)} nodes.")
+        sites, absent = pm.Data("sites", ends), pt.log1p(-chance)
+        pm.Potential("edges", (pt.log(chance) - absent)[labels[sites[0]], labels[sites[1]]])
+        pm.Potential("all_pairs", sum_over_pairs(labels, pt.ones(n), absent, groups))
+    return with_signal(model)
+
+
+def planted_colouring(
+    n: int,
+    degree: float,
+    colours: int = 3,
+    *,
+    observed: Any = None,
+    random_seed: RandomState = None,
+) -> pm.Model:
+    """Build planted graph colouring: a `stochastic_block_model` with no edge within a group.
+
+    Examples
+    --------
+    >>> int(planted_colouring(n=100, degree=3, random_seed=1)["sigma_true"].get_value().max())
+    2
+    """
+    contrast = -1 / (check_count("colours", colours, 2) - 1)
+    return stochastic_block_model(
+        n, degree, contrast, colours, observed=observed, random_seed=random_seed
+    )

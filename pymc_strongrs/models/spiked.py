@@ -6,13 +6,19 @@ import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 from pymc.util import RandomState
+from pytensor.tensor import TensorVariable
 
 from pymc_strongrs.arguments import check_count, check_range
-from pymc_strongrs.models.common import Prior, add_data, add_signal, finish, new_model
-from pymc_strongrs.resources import require_memory
+from pymc_strongrs.models.common import (
+    Prior,
+    add_data,
+    add_signal,
+    finish,
+    new_model,
+    require_entries,
+)
+from pymc_strongrs.models.linear import add_hidden_layer, add_matrix, rows_for
 from pymc_strongrs.seeding import generator
-
-BYTES_PER_INDEX = 100  # to plant, lower and sample one index of one observed entry
 
 
 def increasing_tuples(n: int, order: int) -> np.ndarray:
@@ -24,6 +30,20 @@ def increasing_tuples(n: int, order: int) -> np.ndarray:
         place = np.arange(tuples.shape[1]) - np.repeat(np.cumsum(counts) - counts, counts)
         tuples = np.vstack([tuples, tuples[-1] + 1 + place.astype(np.int32)])
     return tuples
+
+
+def _add_spike(
+    x: TensorVariable, n: int, snr: float, order: int, observed: ArrayLike | None
+) -> None:
+    entries = math.comb(n, order)
+    require_entries(order * entries, f"An order-{order} tensor on {n:,} sites")
+    tuples = increasing_tuples(n, order)
+    if observed is not None and np.shape(observed) == (n,) * order:
+        observed = np.asarray(observed)[tuple(tuples)]
+    sites = pm.Data("sites", tuples)
+    spike = math.prod((x[sites[axis]] for axis in range(1, order)), start=x[sites[0]])
+    scale = pm.math.sqrt(pm.Data("snr", check_range("snr", snr)) / float(n) ** (order - 1))
+    pm.Normal("y", scale * spike, 1.0, observed=add_data(observed, (entries,)))
 
 
 def spiked_tensor(
@@ -60,18 +80,8 @@ def spiked_tensor(
     (20,)
     """
     n, order = check_count("n", n), check_count("order", order, 2)
-    entries = math.comb(n, order)
-    what = f"An order-{order} tensor on {n:,} sites ({entries:.3g} entries)"
-    require_memory(BYTES_PER_INDEX * order * entries, what, "Lower n.")
-    tuples = increasing_tuples(n, order)
-    if np.shape(observed) == (n,) * order:
-        observed = np.asarray(observed)[tuple(tuples)]
     with new_model() as model:
-        sigma = add_signal(prior, n)
-        sites = pm.Data("sites", tuples)
-        spike = math.prod((sigma[sites[axis]] for axis in range(1, order)), start=sigma[sites[0]])
-        scale = pm.math.sqrt(pm.Data("snr", check_range("snr", snr)) / float(n) ** (order - 1))
-        pm.Normal("y", scale * spike, 1.0, observed=add_data(observed, (entries,)))
+        _add_spike(add_signal(prior, n), n, snr, order, observed)
     return finish(model, observed, generator(random_seed, "model"))
 
 
@@ -95,3 +105,63 @@ def spiked_wigner(
     ([sigma], [y])
     """
     return spiked_tensor(n, snr, 2, prior, observed=observed, random_seed=random_seed)
+
+
+def generative_wigner(
+    n: int,
+    alpha: float,
+    snr: float,
+    prior: Prior = "ising",
+    *,
+    hidden_noise: float = 0.5,
+    design: ArrayLike | None = None,
+    observed: ArrayLike | None = None,
+    random_seed: RandomState = None,
+) -> pm.Model:
+    """Build the spiked matrix with a generative prior, (2.10) of Barbier and Panchenko.
+
+    The ``alpha * n`` spins ``spike`` are a hidden layer over the signal, as in `multilayer`, and
+    are observed as in `spiked_wigner`. ``observed`` needs ``design``, the layer's matrix.
+
+    Examples
+    --------
+    >>> generative_wigner(n=10, alpha=2.0, snr=2.0, random_seed=1).free_RVs
+    [sigma, spike]
+    """
+    n, rng = check_count("n", n), generator(random_seed, "model")
+    if observed is not None and design is None:
+        raise ValueError("observed needs design=, the matrix that produced it.")
+    with new_model() as model:
+        sigma = add_signal(prior, n)
+        matrix, rows = add_matrix("design", design, alpha, n, n, rng)
+        _add_spike(add_hidden_layer("spike", matrix @ sigma, hidden_noise), rows, snr, 2, observed)
+    return finish(model, observed, rng)
+
+
+def spiked_wishart(
+    n: int,
+    snr: float,
+    alpha: float = 1.0,
+    prior: Prior = "ising",
+    *,
+    observed: ArrayLike | None = None,
+    random_seed: RandomState = None,
+) -> pm.Model:
+    """Build the spiked Wishart model: ``sqrt(snr / n) * outer(u, sigma)`` in Gaussian noise.
+
+    ``u`` holds ``alpha * n`` Ising spins, and is sampled with the signal. ``observed`` is a matrix
+    with n columns, in place of a planted instance; ``alpha`` is then unused.
+
+    Examples
+    --------
+    >>> spiked_wishart(n=10, snr=2.0, alpha=3.0, random_seed=1)["y_data"].get_value().shape
+    (30, 10)
+    """
+    n = check_count("n", n)
+    rows = rows_for(alpha, n) if observed is None else len(np.atleast_1d(observed))
+    require_entries(2 * rows * n, f"A {rows:,} x {n:,} matrix")
+    with new_model() as model:
+        sigma, u = add_signal(prior, n), add_signal("ising", rows, "u")
+        scale = pm.math.sqrt(pm.Data("snr", check_range("snr", snr)) / n)
+        pm.Normal("y", scale * (u[:, None] * sigma), 1.0, observed=add_data(observed, (rows, n)))
+    return finish(model, observed, generator(random_seed, "model"))

@@ -58,15 +58,18 @@ class Chains(ABC):
     ----------
     beta : ndarray
         Each chain's inverse temperature, which may be changed between calls.
+    tuning : bool
+        Whether proposals may adapt.
     """
 
     def __init__(self, lowered: Lowered, count: int, threads: Threads) -> None:
         self.lowered, self.threads = lowered, threads
-        self.beta = np.ones(count)
+        self.beta, self.tuning = np.ones(count), False
 
     def __len__(self) -> int:
         return len(self.beta)
 
+    @abstractmethod
     def advance(
         self, sweeps: int, count: int = 1, draws: np.ndarray | None = None, first: int = 0
     ) -> np.ndarray:
@@ -77,23 +80,10 @@ class Chains(ABC):
         ndarray of shape (chains, count, 3)
             Each draw's single-site terms, interactions and number of broken constraints.
         """
-        scores = np.empty((len(self), count, 3))
-        draws = np.empty((len(self), 0, 0), np.int8) if draws is None else draws
-        self.threads.run(self._tasks(sweeps, draws, first, scores), sweeps * count * len(self))
-        return scores
-
-    @abstractmethod
-    def _tasks(
-        self, sweeps: int, draws: np.ndarray, first: int, scores: np.ndarray
-    ) -> list[Callable[[], None]]: ...
 
     @abstractmethod
     def states(self, chains: np.ndarray) -> np.ndarray:
         """Return the present states of some chains, one in each row."""
-
-    @abstractmethod
-    def reseed(self, rng: np.random.Generator) -> None:
-        """Draw the random streams of a lone chain anew."""
 
     def anneal_until_feasible(self) -> np.ndarray:
         """Cool the chains that break a constraint, ever more slowly. Return which ones still do."""
@@ -107,7 +97,29 @@ class Chains(ABC):
         return broken
 
 
-class _SpinChains(Chains):
+class KernelChains(Chains):
+    """Chains whose sweeps are single calls to a kernel, shared out among threads."""
+
+    def advance(
+        self, sweeps: int, count: int = 1, draws: np.ndarray | None = None, first: int = 0
+    ) -> np.ndarray:
+        """Do as `Chains.advance`."""
+        scores = np.empty((len(self), count, 3))
+        draws = np.empty((len(self), 0, 0), np.int8) if draws is None else draws
+        self.threads.run(self._tasks(sweeps, draws, first, scores), sweeps * count * len(self))
+        return scores
+
+    @abstractmethod
+    def _tasks(
+        self, sweeps: int, draws: np.ndarray, first: int, scores: np.ndarray
+    ) -> list[Callable[[], None]]: ...
+
+    @abstractmethod
+    def reseed(self, rng: np.random.Generator) -> None:
+        """Draw the random streams of a lone chain anew."""
+
+
+class SpinChains(KernelChains):
     """Groups of chains in the vectorised kernel."""
 
     def __init__(
@@ -137,15 +149,17 @@ class _SpinChains(Chains):
         return tasks
 
     def states(self, chains: np.ndarray) -> np.ndarray:
+        """Do as `Chains.states`."""
         places = (divmod(chain, self._width) for chain in chains.tolist())
         spins = np.array([self._groups[group].spins[:-1, lane] for group, lane in places])
         return (spins > 0).view(np.int8)
 
     def reseed(self, rng: np.random.Generator) -> None:
+        """Do as `KernelChains.reseed`."""
         self._groups[0].streams[:] = seed_streams(rng, ising.LANES).T
 
 
-class _AlphabetChains(Chains):
+class AlphabetChains(KernelChains):
     """Chains shared out among threads in the kernel for any alphabet."""
 
     def __init__(
@@ -181,23 +195,22 @@ class _AlphabetChains(Chains):
         ]
 
     def states(self, chains: np.ndarray) -> np.ndarray:
+        """Do as `Chains.states`."""
         return self._states[chains, :-1]
 
+    def place(self, states: np.ndarray) -> None:
+        """Move the chains to other states."""
+        self._states[:, :-1] = states
+
     def reseed(self, rng: np.random.Generator) -> None:
+        """Do as `KernelChains.reseed`."""
         self._streams[:] = seed_streams(rng, 1)
 
 
-def start_chains(
-    lowered: Lowered, states: np.ndarray, streams: np.ndarray, threads: Threads
-) -> Chains:
-    """Start a chain at each row of ``states``, in the fastest kernel that suits the model."""
-    kind = _AlphabetChains if lowered.couplings is None else _SpinChains
-    return kind(lowered, states, streams, threads)
-
-
-def state_dtype(lowered: Lowered) -> type:
-    """Return the narrowest dtype for draws of the sites' states."""
-    return np.int8 if lowered.levels.max(initial=1) <= 128 else np.int16
+def constraint_price(beta: np.ndarray) -> np.ndarray:
+    """Return what the kernel charges for each broken constraint."""
+    with np.errstate(divide="ignore"):
+        return np.minimum(-np.log1p(-beta), alphabets.HARD)
 
 
 def log_density(scores: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from pymc_strongrs.kernels.alphabets import enumerate_states
 from pymc_strongrs.kernels.problem import allocate
 from pymc_strongrs.lowering.lowered import Lowered
 from pymc_strongrs.lowering.sites import find_blocks
-from pymc_strongrs.modelling.support import find_signal, is_discrete
+from pymc_strongrs.modelling.support import find_signal, require_finite
 from pymc_strongrs.sampling.traces import dataset
 
 MAX_STATES = 2**22
@@ -56,10 +56,7 @@ def exact(
     model = pm.modelcontext(model)
     orders = [check_count("Each order", order) for order in orders]
     signal, support = find_signal(model, var_name, alphabet)
-    if continuous := [
-        rv.name for rv in model.free_RVs if not is_discrete(rv) and rv.name not in (alphabet or {})
-    ]:
-        raise ValueError(f"{continuous} cannot be enumerated. Fix them first with pm.do.")
+    require_finite(model, alphabet)
     blocks = find_blocks(model, model.free_RVs, alphabet or {})
     bits = sum(block.default.size * math.log2(len(block.alphabet)) for block in blocks)
     if bits > math.log2(MAX_STATES):
@@ -82,7 +79,7 @@ def exact(
         probability.reshape(-1, levels[site], math.prod(levels[:site])).sum(axis=(0, 2))
         for site in range(len(levels))[block.span]
     ]
-    means = (np.array(marginals) @ support.to_spin(block.alphabet)).reshape(block.shape)
+    means = (np.array(marginals) @ support.to_spins(block.alphabet)).reshape(block.shape)
     result = dataset(model, {signal.name: means}, ()).rename({signal.name: "magnetization"})
     return result.assign_coords(order=orders).assign(
         log_evidence=log_evidence,

@@ -9,7 +9,8 @@ from rich.progress import Progress
 from pymc_strongrs.kernels.random import seed_streams
 from pymc_strongrs.lowering.lowered import Lowered
 from pymc_strongrs.sampling import warmup
-from pymc_strongrs.sampling.chains import Chains, Threads, start_chains, state_dtype
+from pymc_strongrs.sampling.chains import Chains, Threads
+from pymc_strongrs.sampling.starts import start_chains
 from pymc_strongrs.sampling.tempering import TUNING_ROUNDS, Tempered
 
 BATCH_SECONDS = 0.1  # between chances to show progress and to notice Ctrl-C
@@ -73,20 +74,29 @@ class Run:
 
     def warm_up(self, tune: int | None, cap: int) -> warmup.WarmUp:
         """Tune the ladder, if there is one, and let the chains forget their starts."""
-        if not isinstance(chains := self.chains, Tempered):
-            return warmup.warm_up(chains, tune, cap, self.advance)
-        for rounds in TUNING_ROUNDS:
-            self.advance(1, rounds)
-            chains.retune()
-        result = warmup.warm_up(chains, tune, cap, self.advance, chains.retune)
-        chains.round_trips[:] = 0
-        return result._replace(sweeps=result.sweeps + sum(TUNING_ROUNDS))
+        chains = self.chains
+        chains.tuning = True
+        if isinstance(chains, Tempered):
+            for rounds in TUNING_ROUNDS:
+                self.advance(1, rounds)
+                chains.retune()
+            result = warmup.warm_up(chains, tune, cap, self.advance, chains.retune)
+            result = result._replace(sweeps=result.sweeps + sum(TUNING_ROUNDS))
+            chains.round_trips[:] = 0
+        else:
+            result = warmup.warm_up(chains, tune, cap, self.advance)
+        chains.tuning = False
+        return result
+
+    def announce(self, description: str, sweeps: int) -> None:
+        """Start the progress bar again, for a known number of sweeps."""
+        self._progress.reset(self._task, total=sweeps, description=description)
 
     def draw(self, draws: int, sweeps: int) -> Draws:
         """Take the draws. Ctrl-C ends the run early and keeps those that are complete."""
         lowered = self.chains.lowered
-        states = np.empty((len(self.chains), draws, len(lowered.levels)), state_dtype(lowered))
-        self._progress.reset(self._task, total=draws * sweeps, description="Sampling")
+        states: np.ndarray = np.empty((len(self.chains), draws, len(lowered.levels)), lowered.dtype)
+        self.announce("Sampling", draws * sweeps)
         try:
             scores = self.advance(sweeps, draws, states)
         except KeyboardInterrupt:

@@ -17,15 +17,11 @@ from pymc_strongrs.arguments import check_count
 from pymc_strongrs.lowering.lowered import Lowered
 from pymc_strongrs.lowering.routes import Routes
 from pymc_strongrs.modelling.spin import SpinRV
-from pymc_strongrs.sampling.chains import Chains, Threads, start_chains
+from pymc_strongrs.sampling.chains import KernelChains, Threads
+from pymc_strongrs.sampling.starts import NO_FEASIBLE_STATE, start_chains
 
 _log = logging.getLogger("pymc")
 _FIRST = np.zeros(1, int)
-
-NO_FEASIBLE_STATE = (
-    "No state of {names} was found in which the model's log-density is finite. Check that the "
-    "data are possible under the model; if they are, give a feasible start as an initial value."
-)
 
 
 class SpinMetropolis(BlockedStep):
@@ -53,7 +49,7 @@ class SpinMetropolis(BlockedStep):
     Examples
     --------
     >>> with pm.Model():
-    ...     z = pm.Categorical("z", [0.5, 0.5], shape=3)
+    ...     z = pm.Categorical("z", [0.7, 0.3], shape=3)
     ...     y = pm.Normal("y", pm.math.constant([-1.0, 1.0])[z], observed=[-2.0, 0.1, 3.0])
     ...     step = SpinMetropolis([z])
     >>> step.routes
@@ -64,7 +60,7 @@ class SpinMetropolis(BlockedStep):
 
     name = "spin_metropolis"
     default_blocked = True
-    stats_dtypes_shapes: ClassVar = {"changed_sites": (np.int64, [])}
+    stats_dtypes_shapes: ClassVar[dict] = {"changed_sites": (np.int64, [])}
     _state_class = StepMethodState
 
     def __init__(
@@ -94,7 +90,7 @@ class SpinMetropolis(BlockedStep):
             initial_point = model.initial_point(0)
         self._initial_point = initial_point or {}
         self._lowered: Lowered | None = None
-        self._chain: Chains | None = None
+        self._chain: KernelChains | None = None
         self._latest: dict[str, bytes] = {}
         self._starting = True
         if "general" in self.routes.values():
@@ -147,7 +143,7 @@ class SpinMetropolis(BlockedStep):
         assert self._lowered is not None
         return self._lowered
 
-    def _restart(self, state: np.ndarray) -> Chains:
+    def _restart(self, state: np.ndarray) -> KernelChains:
         assert self._lowered is not None
         unseeded = np.ones((1, 4), np.uint32)
         self._chain = start_chains(self._lowered, state[None], unseeded, Threads(1))
@@ -157,7 +153,7 @@ class SpinMetropolis(BlockedStep):
     def _state_at(lowered: Lowered, point: PointType) -> np.ndarray:
         return np.concatenate([block.states(point[block.name]) for block in lowered.blocks])
 
-    def _first_state(self, lowered: Lowered, point: PointType) -> Chains:
+    def _first_state(self, lowered: Lowered, point: PointType) -> KernelChains:
         given = self._state_at(lowered, point)
         scattered, prior = given.copy(), lowered.draw_start(self.rng)
         for block, rv in zip(lowered.blocks, self._variables, strict=True):

@@ -6,22 +6,16 @@ all swaps are rejected equally often (Syed, Bouchard-Cote, Deligiannidis and Dou
 
 import numpy as np
 
-from pymc_strongrs.kernels.alphabets import HARD
 from pymc_strongrs.kernels.random import seed_streams
 from pymc_strongrs.lowering.lowered import Lowered
 from pymc_strongrs.resources import require_memory
-from pymc_strongrs.sampling.chains import Threads, start_chains
+from pymc_strongrs.sampling.chains import Threads, constraint_price
+from pymc_strongrs.sampling.starts import start_chains
 
 FIRST_RUNGS = 8
-MAX_RUNGS = 64
+MAX_RUNGS = 256
 RUNGS_PER_REJECTION = 2.5  # so that about 40% of swaps are rejected
 TUNING_ROUNDS = (8, 8, 16, 16, 32, 48)
-
-
-def constraint_price(beta: np.ndarray) -> np.ndarray:
-    """Return what the kernel charges for each broken constraint."""
-    with np.errstate(divide="ignore"):
-        return np.minimum(-np.log1p(-beta), HARD)
 
 
 class Tempered:
@@ -48,12 +42,12 @@ class Tempered:
         rungs: int | None = None,
     ) -> None:
         self.lowered, self._rng, self._threads, self._rungs = lowered, rng, threads, rungs
-        self._replicas = np.arange(len(states))[:, None]
+        self._replicas, self.tuning = len(states), False
         ladder = np.linspace(0, 1, rungs or FIRST_RUNGS)
         self._start(ladder, np.repeat(states, len(ladder), axis=0))
 
     def __len__(self) -> int:
-        return len(self._replicas)
+        return self._replicas
 
     def _start(self, ladder: np.ndarray, states: np.ndarray) -> None:
         require_memory(12 * states.size, "Tempering", "Use fewer replicas or temperatures.")
@@ -68,15 +62,26 @@ class Tempered:
         self.ladder, self._rounds, self._rejection = ladder, 0, np.zeros(len(ladder) - 1)
         self._steps = np.diff(ladder), np.diff(constraint_price(ladder))
 
+    @property
+    def rejection(self) -> np.ndarray:
+        """The share of swaps rejected between each pair of rungs, since the ladder was set."""
+        return self._rejection / max(self._rounds, 1)
+
+    def log_ratios(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return ln(colder weight / hotter weight) for each pair of rungs, at either's state."""
+        hotter, colder = (
+            scores[..., 1] * self._steps[0] - scores[..., 2] * self._steps[1]
+            for scores in (self.scores[:, :-1], self.scores[:, 1:])
+        )
+        return hotter, colder
+
     def _round(self) -> None:
         """Sweep every chain once, then offer swaps."""
         at_rung = self._at_rung
-        self._chains.beta[at_rung] = self.ladder
+        self._chains.beta[at_rung], self._chains.tuning = self.ladder, self.tuning
         latest = self._chains.advance(1)[:, 0]
-        rise = np.diff(latest[at_rung], axis=1)
-        acceptance = np.exp(
-            np.minimum(rise[..., 2] * self._steps[1] - rise[..., 1] * self._steps[0], 0)
-        )
+        self.scores = latest[at_rung]
+        acceptance = np.exp(np.minimum(np.subtract(*self.log_ratios()), 0))
         self._rejection += 1 - acceptance.mean(axis=0)
         parity = self._rounds % 2
         offered = acceptance[:, parity::2]
@@ -98,7 +103,7 @@ class Tempered:
         """Space the ladder by the rejections since the last call, adding rungs if it needs them."""
         if not self._rounds:
             return
-        barrier = np.append(0, np.cumsum(self._rejection / self._rounds + 1e-3))
+        barrier = np.append(0, np.cumsum(self.rejection + 1e-3))
         rungs = len(self.ladder)
         wanted = int(np.clip(np.ceil(RUNGS_PER_REJECTION * barrier[-1]) + 1, 3, MAX_RUNGS))
         if self._rungs is None and not 0.85 * wanted <= rungs <= 1.5 * wanted:

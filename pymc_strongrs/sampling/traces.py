@@ -7,9 +7,10 @@ import pymc as pm
 import xarray as xr
 from pymc.backends.arviz import find_constants, find_observations
 
+from pymc_strongrs.lowering.candidates import CandidateBlock
 from pymc_strongrs.lowering.sites import Block
 from pymc_strongrs.modelling.marks import support_marks
-from pymc_strongrs.modelling.support import Support
+from pymc_strongrs.support import Support
 
 
 def narrowest(values: np.ndarray) -> np.dtype:
@@ -20,6 +21,9 @@ def narrowest(values: np.ndarray) -> np.dtype:
 def to_values(block: Block, states: np.ndarray) -> np.ndarray:
     """Turn a variable's states (chains, draws, sites) into its values, in place where they fit."""
     own = states[..., block.span]
+    if isinstance(block, CandidateBlock):
+        own = own.astype(narrowest(block.support.values)) if block.support.levels else own
+        return own.reshape(states.shape[:2] + block.shape)
     whole = (block.alphabet % 1 == 0).all()
     alphabet = block.alphabet.astype(narrowest(block.alphabet) if whole else float)
     values = own if alphabet.dtype == own.dtype else np.empty(own.shape, alphabet.dtype)

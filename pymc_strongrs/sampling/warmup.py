@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pymc_strongrs.kernels.vector import kernel
-from pymc_strongrs.sampling.chains import state_dtype
 
 SNAPSHOTS = 32  # in each window
 FIRST_WINDOW = 64  # sweeps; each later window is as long as all that came before it
@@ -64,18 +63,25 @@ def is_settled(series: np.ndarray) -> bool:
     )
 
 
+def _halves(lowered: Any, values: np.ndarray) -> np.ndarray:
+    """Label continuous values by the half of the support in which they lie."""
+    halves = [values[..., block.span] > block.support.centre for block in lowered.blocks]
+    return np.concatenate(halves, axis=-1).view(np.int8)
+
+
 def _watch(chains: Any, sweeps: int, run: Callable) -> bool:
     levels = chains.lowered.levels
     batch = int(
         2 ** np.floor(np.log2(np.clip(SNAPSHOT_BYTES / len(chains) / len(levels), 1, SNAPSHOTS)))
     )
-    states = np.empty((len(chains), batch, len(levels)), state_dtype(chains.lowered))
-    counts = np.zeros((levels.max(),) * 2, np.int64)
+    states: np.ndarray = np.empty((len(chains), batch, len(levels)), chains.lowered.dtype)
+    soft = states.dtype.kind == "f"
+    counts = np.zeros((2 if soft else levels.max(),) * 2, np.int64)
     scores, agreements = [], []
     for _ in range(SNAPSHOTS // batch):
         scores.append(run(sweeps // SNAPSHOTS, batch, states))
         agreements.append(np.empty((len(chains), batch)))
-        _agreement(states, counts, agreements[-1])
+        _agreement(_halves(chains.lowered, states) if soft else states, counts, agreements[-1])
     single, interactions, broken = np.moveaxis(np.concatenate(scores, axis=1), -1, 0)
     series = single + interactions, np.concatenate(agreements, axis=1)
     return not broken.any() and all(map(is_settled, series))

@@ -11,11 +11,14 @@ from pytensor.graph import Variable
 
 from pymc_strongrs.modelling.evaluate import evaluate
 from pymc_strongrs.modelling.spin import SpinRV
-from pymc_strongrs.modelling.support import default_values
+from pymc_strongrs.modelling.support import default_values, is_finite
+from pymc_strongrs.sampling.mirror import Mirror
+from pymc_strongrs.sampling.plan import Plan
 from pymc_strongrs.sampling.run import SWEEPS_RANGE
 from pymc_strongrs.sampling.step import SpinMetropolis
 from pymc_strongrs.sampling.traces import narrowest
 
+TUNE = 500
 MAX_DETERMINISTIC_SIZE = 1024  # larger ones are left to `pm.compute_deterministics`
 
 
@@ -36,44 +39,49 @@ def _checked_step(model: pm.Model, signal: Variable, step: Any) -> list:
 def sample_with_pymc(
     model: pm.Model,
     signal: Variable,
-    truth: np.ndarray | None,
-    finite: Sequence[Variable],
+    truths: Mapping[str, np.ndarray],
     alphabets: Mapping[str, ArrayLike],
-    counts: Mapping[str, int],
     step: Any,
-    sweeps: int | None,
+    plan: Plan,
     rng: np.random.Generator,
-    options: dict[str, Any],
 ) -> dict[str, xr.Dataset]:
-    """Return the groups of the trace that hold draws; ``counts`` gives each group's chains."""
-    thinning = sweeps or 1
-    if step is not None:
-        step = _checked_step(model, signal, step)
-    elif finite:
-        sweeps, thinning = sweeps or SWEEPS_RANGE[0], 1
-        step = SpinMetropolis(finite, sweeps, alphabet=alphabets, model=model)
+    """Return the groups of the trace that hold draws."""
+    finite = [rv for rv in model.free_RVs if is_finite(model, rv, alphabets)]
+    tune = TUNE if plan.tune is None else plan.tune
+    sweeps = thinning = plan.sweeps or 1
+    steps = [] if step is None else _checked_step(model, signal, step)
+    if step is None and finite:
+        sweeps, thinning = plan.sweeps or SWEEPS_RANGE[0], 1
+        steps.append(SpinMetropolis(finite, sweeps, alphabet=alphabets, model=model))
+    if signal not in finite:
+        steps.append(Mirror([signal], model=model))
 
     defaults = default_values(model, model.free_RVs)
+    plan.require_trace(16 * (plan.draws * thinning + tune) * sum(map(np.size, defaults.values())))
     sizes = map(np.size, evaluate(model.deterministics, defaults))
     small = [
         d for d, n in zip(model.deterministics, sizes, strict=True) if n <= MAX_DETERMINISTIC_SIZE
     ]
     # A variable with a given alphabet may have no way to draw from its prior; our step scatters it.
-    starts = {rv.name: "prior" for rv in [signal, *finite] if rv.name not in alphabets}
+    starts: dict[str, Any] = {
+        rv.name: "prior" for rv in [signal, *finite] if rv.name not in alphabets
+    }
     groups = {}
-    for group, chains in counts.items():
+    for group, chains in [("posterior", plan.replicas), ("control", plan.controls)]:
         if not chains:
             continue
         trace = pm.sample(
-            **options | {"draws": options["draws"] * thinning},
+            plan.draws * thinning,
+            tune=tune,
+            cores=plan.cores,
+            progressbar=plan.progressbar,
             model=model,
-            step=step,
+            step=steps,
             chains=chains,
-            initvals=starts if group == "posterior" else starts | {signal.name: truth},
-            init="adapt_diag",  # jitter would move a control away from the truth
+            initvals=starts if group == "posterior" else {**starts, **truths},
             var_names=[var.name for var in model.free_RVs + small],
             random_seed=rng,
-            quiet=not options["progressbar"],
+            quiet=not plan.progressbar,
             compute_convergence_checks=False,
         ).isel(draw=slice(thinning - 1, None, thinning), missing_dims="ignore")
         numbered = {"draw": np.arange(trace.posterior.sizes["draw"])}
@@ -85,8 +93,8 @@ def sample_with_pymc(
         if group == "posterior" and "sample_stats" in trace:
             groups["sample_stats"] = trace.sample_stats.to_dataset().assign_coords(numbered)
     groups["posterior"].attrs |= {
-        "sweeps": sweeps or 1,
-        "tuning_steps": options["tune"],
+        "sweeps": sweeps,
+        "tuning_steps": tune,
         "warmup": "fixed",
     }
     return groups

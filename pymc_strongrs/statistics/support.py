@@ -1,9 +1,10 @@
-"""The values that a signal can take, and their map onto [-1, 1]."""
+"""Read a signal's support from its draws, and check them against it."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
+
+from pymc_strongrs.support import Support, takes_only
 
 BLOCK_SIZE = 2**18  # Elements handled at once, so that temporaries stay in cache.
 
@@ -12,40 +13,6 @@ def blocks(length: int, width: int) -> Iterator[slice]:
     """Cut ``length`` rows of ``width`` elements each into slices of bounded size."""
     step = max(1, BLOCK_SIZE // width)
     return (slice(start, start + step) for start in range(0, length, step))
-
-
-class Support(NamedTuple):
-    """``levels`` evenly spaced values from ``low`` to ``high``; an interval if ``levels`` is 0."""
-
-    low: float
-    high: float
-    levels: int
-
-    def to_spins(self, values: np.ndarray) -> np.ndarray:
-        """Map values linearly onto [-1, 1], as floats."""
-        spins = np.subtract(values, (self.low + self.high) / 2, dtype=float)
-        spins /= (self.high - self.low) / 2
-        return spins
-
-    def to_labels(self, values: np.ndarray) -> np.ndarray:
-        """Give the index of each value among the levels."""
-        return np.rint((self.to_spins(values) + 1) * (self.levels - 1) / 2).astype(np.intp)
-
-    def contains(self, values: np.ndarray) -> bool:
-        """Tell whether all values lie on the support, up to single-precision rounding."""
-        if self.levels == 2 and _takes_only(values, self.low, self.high):
-            return True
-        spins = self.to_spins(values)
-        if not np.abs(spins).max() <= 1 + 1e-6:
-            return False
-        if self.levels == 0:
-            return True
-        nearest = 2 * self.to_labels(values) / (self.levels - 1) - 1
-        return bool(np.abs(spins - nearest).max() <= 1e-6)
-
-    def __str__(self) -> str:
-        bounds = f"[{self.low:g}, {self.high:g}]"
-        return f"{self.levels} evenly spaced values in {bounds}" if self.levels else bounds
 
 
 def resolve_support(
@@ -112,7 +79,7 @@ def _count_levels(
     pieces: list[np.ndarray], truth: np.ndarray | None, low: float, high: float
 ) -> int:
     seen = pieces if truth is None else [*pieces, truth]
-    if all(_takes_only(piece, low, high) for piece in seen):
+    if all(takes_only(piece, low, high) for piece in seen):
         return 2
     if low.is_integer() and high.is_integer() and all(map(_is_whole, seen)):
         return int(high - low) + 1
@@ -121,9 +88,3 @@ def _count_levels(
 
 def _is_whole(values: np.ndarray) -> bool:
     return values.dtype.kind != "f" or bool((values == np.rint(values)).all())
-
-
-def _takes_only(values: np.ndarray, *options: float) -> bool:
-    # Comparing with a Python float would convert integer draws to float64.
-    exact = (int(option) if float(option).is_integer() else option for option in options)
-    return sum(np.count_nonzero(values == option) for option in exact) == values.size

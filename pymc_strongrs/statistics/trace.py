@@ -207,7 +207,8 @@ def _find_signal(posterior: xr.Dataset, constants: xr.Dataset) -> str:
     names = [str(name) for name in posterior.data_vars]
     for candidates in (
         [name for name in names if name == posterior.attrs.get("signal")],
-        [name for name in names if f"{name}_support" in constants or f"{name}_true" in constants],
+        [name for name in names if f"{name}_support" in constants],
+        [name for name in names if f"{name}_true" in constants],
         [name for name in names if posterior[name].dtype.kind in "biu"],
         [name for name in names if set(posterior[name].dims) - set(SAMPLE_DIMS)],
         names,

@@ -6,7 +6,8 @@ from numba import njit
 from pymc_strongrs.kernels import problem, terms
 from pymc_strongrs.kernels.random import seed_streams
 from pymc_strongrs.lowering.live import Guards, Recording
-from pymc_strongrs.sampling.chains import Threads, log_density, start_chains
+from pymc_strongrs.sampling.chains import Threads, log_density
+from pymc_strongrs.sampling.starts import start_chains
 
 
 @njit

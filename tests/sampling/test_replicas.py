@@ -52,7 +52,7 @@ def test_cached_fields_do_not_drift():
 
 
 def test_dense_kernel_samples_the_right_law():
-    # Ten coupled spins, spread over the blocks and tiles of a dense matrix that barely touches them.
+    # Ten coupled spins, spread over the blocks and tiles of a matrix that barely touches them.
     inner, where = glass(10, 1.5), np.arange(10) * 15 + 3
     couplings = np.full((150, 150), 1e-9)
     couplings[np.ix_(where, where)] = (
@@ -181,5 +181,5 @@ def test_errors_name_the_cause(options, error, message):
 def test_exact_refuses_what_it_cannot_enumerate():
     with pytest.raises(ValueError, match="at most"):
         srs.exact(glass(23, 1.0))
-    with pytest.raises(ValueError, match="pm.do"):
+    with pytest.raises(ValueError, match=r"pm\.do"):
         srs.exact(build("mixture", free_parameters=True)[0], "z")

@@ -1,0 +1,127 @@
+"""The log of the evidence, by bridging along a ladder of temperatures."""
+
+import warnings
+from collections.abc import Mapping
+
+import numpy as np
+import pymc as pm
+import xarray as xr
+from numpy.typing import ArrayLike
+from pymc.util import RandomState
+from scipy.special import logsumexp
+
+from pymc_strongrs.arguments import check_count
+from pymc_strongrs.lowering.layout import single_site_terms
+from pymc_strongrs.lowering.lowered import Lowered
+from pymc_strongrs.modelling.marks import stored_truths
+from pymc_strongrs.modelling.support import find_signal, require_finite
+from pymc_strongrs.resources import available_cores, progress_bar
+from pymc_strongrs.sampling import warmup
+from pymc_strongrs.sampling.chains import Threads
+from pymc_strongrs.sampling.run import Run
+from pymc_strongrs.sampling.starts import NO_FEASIBLE_STATE, draw_starts
+from pymc_strongrs.sampling.tempering import Tempered
+from pymc_strongrs.seeding import generator
+
+
+def free_entropy(
+    model: pm.Model | None = None,
+    var_name: str | None = None,
+    *,
+    replicas: int = 16,
+    sweeps: int = 500,
+    cores: int | None = None,
+    alphabet: Mapping[str, ArrayLike] | None = None,
+    random_seed: RandomState = None,
+    progressbar: bool = True,
+) -> xr.Dataset:
+    """Estimate ln Z, the log of the evidence, for a model whose variables are all finite-valued.
+
+    Parallel tempering leads from independent sites, whose ln Z is a sum, to the posterior. Each
+    step is a geometric bridge (Meng and Wong, 1996), and the error is a jackknife over independent
+    ladders. If the truth is known a quarter of the ladders start there, so that a state which the
+    others cannot find shows as a warning and a wide error.
+
+    Parameters
+    ----------
+    model : pymc.Model, optional
+    var_name : str, optional
+        The signal whose ``information`` is reported; by default the only free variable.
+    replicas : int, default 16
+        The number of independent ladders.
+    sweeps : int, default 500
+        Sweeps to average over, after the warm-up.
+    cores : int, optional
+    alphabet : dict, optional
+        The values of variables that do not declare them, by name.
+    random_seed : int or numpy.random.Generator, optional
+    progressbar : bool, default True
+
+    Returns
+    -------
+    xarray.Dataset
+        ``mean`` and ``mcse`` of ln Z. For a planted model with one free variable also
+        ``information``, ln p(data | truth) - ln Z with the same error, whose mean over instances
+        is the mutual information in nats.
+
+    Examples
+    --------
+    >>> from pymc_strongrs import exact, models
+    >>> model = models.spiked_wigner(n=12, snr=2.0, random_seed=1)
+    >>> estimate = free_entropy(model, random_seed=2, progressbar=False)
+    >>> bool(abs(estimate["mean"] - exact(model)["log_evidence"]) < 4 * estimate["mcse"])
+    True
+    """
+    model, rng = pm.modelcontext(model), generator(random_seed, "free entropy")
+    replicas, sweeps = check_count("replicas", replicas, 4), check_count("sweeps", sweeps)
+    cores = available_cores() if cores is None else check_count("cores", cores)
+    if var_name is not None:
+        find_signal(model, var_name, alphabet)
+    require_finite(model, alphabet)
+    lowered, truths = Lowered(model, model.free_RVs, alphabets=alphabet), stored_truths(model)
+    controls = replicas // 4 if truths else 0
+    starts = draw_starts(lowered, truths, replicas - controls, controls, rng)
+    with Threads(cores) as threads, progress_bar(progressbar) as progress:
+        run = Run(lowered, starts, rng, threads, True, progress)
+        settled = run.warm_up(None, warmup.MAX_SWEEPS).outcome == "settled"
+        assert isinstance(ladder := run.chains, Tempered)
+        run.announce("Bridging", sweeps)
+        sums = np.full((2, replicas, len(ladder.ladder) - 1), -np.inf)
+        for _ in range(sweeps):
+            run.advance(1, 1)
+            upward, downward = ladder.log_ratios()
+            sums = np.logaddexp(sums, [upward / 2, -downward / 2])
+
+    feasible = ladder.scores[:, -1, 2] == 0
+    if feasible.sum() < 2:
+        names = [block.name for block in lowered.blocks]
+        raise pm.exceptions.SamplingError(NO_FEASIBLE_STATE.format(names=names))
+    if not settled or not feasible.all() or ladder.rejection.max() > 0.95:
+        warnings.warn(
+            "The ladders disagree or barely overlap, as they do at a first-order transition or in "
+            "a very large model, so ln Z may be off by more than its error. Try a smaller model.",
+            stacklevel=2,
+        )
+    constant, unary = single_site_terms(lowered.pieces, lowered.levels)
+    mean, mcse = _bridge(sums[:, feasible])
+    result = xr.Dataset({"mean": constant + logsumexp(unary, axis=1).sum() + mean, "mcse": mcse})
+    if truths and len(lowered.blocks) == 1:
+        result["information"] = _log_likelihood(lowered, starts[-1]) - result["mean"]
+    return result
+
+
+def _bridge(sums: np.ndarray) -> tuple[float, float]:
+    """Return the summed log-ratios and their error; ``sums`` is (direction, replica, step)."""
+
+    def estimate(kept: np.ndarray) -> float:
+        upward, downward = logsumexp(kept, axis=1)
+        return (upward - downward).sum()
+
+    count = sums.shape[1]
+    left_out = [estimate(np.delete(sums, replica, axis=1)) for replica in range(count)]
+    return estimate(sums), np.sqrt((count - 1) * np.var(left_out))
+
+
+def _log_likelihood(lowered: Lowered, state: np.ndarray) -> float:
+    state = np.append(state, 0)
+    return sum(piece.terms(state).sum() for term in lowered.terms[1:] for piece in term.pieces)

@@ -1,0 +1,60 @@
+"""The values that a signal can take, and their map onto [-1, 1]."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Support(NamedTuple):
+    """``levels`` evenly spaced values from ``low`` to ``high``; an interval if ``levels`` is 0."""
+
+    low: float
+    high: float
+    levels: int
+
+    @property
+    def centre(self) -> float:
+        """The value that maps to the spin 0."""
+        return (self.low + self.high) / 2
+
+    @property
+    def radius(self) -> float:
+        """Half the distance between the ends."""
+        return (self.high - self.low) / 2
+
+    @property
+    def values(self) -> np.ndarray:
+        """The alphabet of an integer variable."""
+        return np.linspace(self.low, self.high, self.levels).round().astype(np.int64)
+
+    def to_spins(self, values: np.ndarray) -> np.ndarray:
+        """Map values linearly onto [-1, 1], as floats."""
+        spins = np.subtract(values, self.centre, dtype=float)
+        spins /= self.radius
+        return spins
+
+    def to_labels(self, values: np.ndarray) -> np.ndarray:
+        """Give the index of each value among the levels."""
+        return np.rint((self.to_spins(values) + 1) * (self.levels - 1) / 2).astype(np.intp)
+
+    def contains(self, values: np.ndarray) -> bool:
+        """Tell whether all values lie on the support, up to single-precision rounding."""
+        if self.levels == 2 and takes_only(values, self.low, self.high):
+            return True
+        spins = self.to_spins(values)
+        if not np.abs(spins).max() <= 1 + 1e-6:
+            return False
+        if self.levels == 0:
+            return True
+        nearest = 2 * self.to_labels(values) / (self.levels - 1) - 1
+        return bool(np.abs(spins - nearest).max() <= 1e-6)
+
+    def __str__(self) -> str:
+        bounds = f"[{self.low:g}, {self.high:g}]"
+        return f"{self.levels} evenly spaced values in {bounds}" if self.levels else bounds
+
+
+def takes_only(values: np.ndarray, *options: float) -> bool:
+    # Comparing with a Python float would convert integer draws to float64.
+    exact = (int(option) if float(option).is_integer() else option for option in options)
+    return sum(np.count_nonzero(values == option) for option in exact) == values.size
