@@ -55,6 +55,7 @@ class Support(NamedTuple):
 
 
 def takes_only(values: np.ndarray, *options: float) -> bool:
+    """Tell whether every value is one of two."""
     # Comparing with a Python float would convert integer draws to float64.
     exact = (int(option) if float(option).is_integer() else option for option in options)
     return sum(np.count_nonzero(values == option) for option in exact) == values.size

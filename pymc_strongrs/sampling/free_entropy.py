@@ -8,11 +8,14 @@ import pymc as pm
 import xarray as xr
 from numpy.typing import ArrayLike
 from pymc.util import RandomState
+from pytensor.compile import SharedVariable
 from scipy.special import logsumexp
 
 from pymc_strongrs.arguments import check_count
 from pymc_strongrs.lowering.layout import single_site_terms
 from pymc_strongrs.lowering.lowered import Lowered
+from pymc_strongrs.lowering.terms import derive_terms
+from pymc_strongrs.modelling.evaluate import evaluate, leaf_value
 from pymc_strongrs.modelling.marks import stored_truths
 from pymc_strongrs.modelling.support import find_signal, require_finite
 from pymc_strongrs.resources import available_cores, progress_bar
@@ -84,7 +87,8 @@ def free_entropy(
     with Threads(cores) as threads, progress_bar(progressbar) as progress:
         run = Run(lowered, starts, rng, threads, True, progress)
         settled = run.warm_up(None, warmup.MAX_SWEEPS).outcome == "settled"
-        assert isinstance(ladder := run.chains, Tempered)
+        ladder = run.chains
+        assert isinstance(ladder, Tempered)
         run.announce("Bridging", sweeps)
         sums = np.full((2, replicas, len(ladder.ladder) - 1), -np.inf)
         for _ in range(sweeps):
@@ -106,7 +110,13 @@ def free_entropy(
     mean, mcse = _bridge(sums[:, feasible])
     result = xr.Dataset({"mean": constant + logsumexp(unary, axis=1).sum() + mean, "mcse": mcse})
     if truths and len(lowered.blocks) == 1:
-        result["information"] = _log_likelihood(lowered, starts[-1]) - result["mean"]
+        graphs, sources = derive_terms(model)
+        at_truth = {
+            var: leaf_value(source) if isinstance(source, SharedVariable) else truths[source.name]
+            for var, source in sources.items()
+        }
+        terms = evaluate([graph for name, graph in graphs.items() if name not in truths], at_truth)
+        result["information"] = sum(map(np.sum, terms)) - result["mean"]
     return result
 
 
@@ -120,8 +130,3 @@ def _bridge(sums: np.ndarray) -> tuple[float, float]:
     count = sums.shape[1]
     left_out = [estimate(np.delete(sums, replica, axis=1)) for replica in range(count)]
     return estimate(sums), np.sqrt((count - 1) * np.var(left_out))
-
-
-def _log_likelihood(lowered: Lowered, state: np.ndarray) -> float:
-    state = np.append(state, 0)
-    return sum(piece.terms(state).sum() for term in lowered.terms[1:] for piece in term.pieces)

@@ -24,7 +24,9 @@ class Mirror(BlockedStep):
     _state_class = StepMethodState
 
     def __init__(self, vars: Sequence[Variable], model: pm.Model, **unused: Any) -> None:
-        self.vars, self.var_names, self.rng = [], [], np.random.default_rng()
+        self.vars: list[Variable] = []
+        self.var_names: list[str] = []
+        self.rng = np.random.default_rng()
         self._logp = model.compile_logp()
         # A reflection is v -> total - v. The default transforms of an interval are odd.
         totals = {

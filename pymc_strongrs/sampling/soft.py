@@ -91,7 +91,7 @@ class SoftChains(Chains):
         candidates = np.repeat(values[:, None], self.lowered.window, axis=1)
         blocks = self.lowered.blocks
         for block in (
-            blocks if self._rng.random() < 0.5 else [blocks[self._rng.integers(len(blocks))]]
+            blocks if self._rng.random() < 0.5 else [blocks[int(self._rng.integers(len(blocks)))]]
         ):
             candidates[:, 1, block.span] = sum(block.support[:2]) - values[:, block.span]
         self._offer(candidates)
