@@ -5,6 +5,7 @@ from pymc_strongrs.modelling.perturbation import perturb
 from pymc_strongrs.modelling.planting import plant
 from pymc_strongrs.modelling.spin import Spin
 from pymc_strongrs.plots import plot_multioverlaps
+from pymc_strongrs.report import diagnose
 from pymc_strongrs.sampling.enumeration import exact
 from pymc_strongrs.sampling.free_entropy import free_entropy
 from pymc_strongrs.sampling.replicas import sample_replicas
@@ -16,6 +17,7 @@ __all__ = [
     "Spin",
     "SpinMetropolis",
     "align",
+    "diagnose",
     "exact",
     "fds",
     "free_entropy",

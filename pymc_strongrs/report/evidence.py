@@ -7,14 +7,15 @@ import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
 
-from pymc_strongrs.report.geometry import Cloud, evenly_spaced
+from pymc_strongrs.report.geometry import ROUNDING, Cloud, evenly_spaced
+from pymc_strongrs.report.limits import FAR, max_coupling
 from pymc_strongrs.statistics import align, read_signal
 from pymc_strongrs.statistics.support import Support
 from pymc_strongrs.statistics.trace import MIN_DRAWS, Signal, Trace, restore_sample_dims
 
 EXAMINED_DRAWS = 1024  # Of all chains together, evenly spaced.
 MIN_EXAMINED_DRAWS = 32  # For each chain that has as many.
-FAR = 3.0  # Posterior standard deviations.
+MAX_REPORTED_RHAT = 99.0  # In place of infinity, for chains that never move.
 
 
 class Evidence(NamedTuple):
@@ -23,6 +24,7 @@ class Evidence(NamedTuple):
     chains: float
     draws: float
     sites: float
+    warmup_sweeps: float
     sweeps: float  # Run by each chain, warm-up included.
     started_apart: float  # 1 if the chains are known to have had independent starts.
     capped: float  # 1 if the warm-up reached its cap.
@@ -35,19 +37,22 @@ class Evidence(NamedTuple):
     memory: float = np.nan  # The share of variance that a chain keeps for half of the run.
     memory_mcse: float = np.nan
     short_memory: float = np.nan  # The same, for about an eighth of the run.
-    symmetric: float = np.nan  # 1 if a symmetry showed. It is undone in all other figures.
-    switched: float = np.nan  # The share of draws that undoing it changed.
-    overlap: float = np.nan
-    overlap_spread: float = np.nan
+    sign_symmetry: float = np.nan  # 1 if it showed. It is then undone in all other figures.
+    label_symmetry: float = np.nan
+    raw_coupling: float = np.nan  # As `coupling`, before a symmetry is undone.
+    raw_coupling_mcse: float = np.nan
     coupling: float = np.nan  # How many sites move together.
     coupling_mcse: float = np.nan
-    truth_gap: float = np.nan  # The truth's overlap with the replicas, less their own.
-    truth_tail: float = np.nan  # The share of draws that lie as far out as the truth.
-    control_truth_gap: float = np.nan  # As `truth_gap`, among the controls.
-    control_spread: float = np.nan
+    overlap: float = np.nan
+    truth_gap: float = np.nan  # The `Standing` of the truth's overlap with the replicas.
+    truth_spread: float = np.nan
+    truth_tail: float = np.nan
+    isolation_gap: float = np.nan  # The `Standing` of its distance to the nearest draw.
+    isolation_spread: float = np.nan
+    isolation_tail: float = np.nan
     control_gap: float = np.nan  # The controls' overlap with the truth, less the replicas'.
     control_gap_mcse: float = np.nan
-    stranded: float = np.nan  # The share of replicas that stayed far from the controls.
+    stranded: float = np.nan  # The share of replicas that ended far behind the controls.
 
 
 class Sample(NamedTuple):
@@ -57,6 +62,7 @@ class Sample(NamedTuple):
     controls: np.ndarray | None
     truth: np.ndarray | None
     support: Support
+    undone: str = ""  # The symmetry: "sign", "labels" or none.
 
     def cloud(self) -> Cloud:
         """Give the overlaps among the replicas."""
@@ -75,7 +81,8 @@ class Sample(NamedTuple):
             groups["constant_data"] = xr.Dataset({"x_true": ("site", self.truth)})
         tree = align(xr.DataTree.from_dict(groups), "x", label_dims=(), support=self.support)
         controls = None if self.controls is None else tree["control/x"].values
-        return self._replace(replicas=tree["posterior/x"].values, controls=controls)
+        undone = tree["posterior"].attrs["aligned_symmetry"]
+        return self._replace(replicas=tree["posterior/x"].values, controls=controls, undone=undone)
 
 
 def trace_evidence(
@@ -105,16 +112,11 @@ def trace_evidence(
     figures = _run_figures(signal, stats)
     if figures["chains"] >= 2 and figures["draws"] >= MIN_DRAWS:
         count = max(EXAMINED_DRAWS // len(signal.draws), MIN_EXAMINED_DRAWS)
-        controls = _group(idata, "control").get(signal.name)
         truth = None if signal.truth is None else signal.truth.ravel()
-        sample = Sample(
-            _thin(signal.draws, count),
-            None
-            if controls is None or truth is None
-            else _thin(controls.transpose(*signal.draws.dims), count),
-            truth,
-            resolved,
-        )
+        sample = Sample(_thin(signal.draws, count), None, truth, resolved)
+        controls = _group(idata, "control").get(signal.name)
+        if truth is not None and controls is not None and controls.sizes["draw"] >= MIN_DRAWS:
+            sample = sample._replace(controls=_thin(controls.transpose(*signal.draws.dims), count))
         lp = _log_density(stats)
         figures |= _sample_figures(sample, None if lp is None else _thin(lp, count)[..., 0])
     return {name: float(value) for name, value in Evidence(**figures)._asdict().items()}
@@ -139,11 +141,13 @@ def _thin(draws: xr.DataArray, count: int) -> np.ndarray:
 def _run_figures(signal: Signal, stats: xr.Dataset) -> dict[str, float]:
     chains, draws = signal.draws.shape[:2]
     attrs, lp = signal.posterior.attrs, _log_density(stats)
+    warmup_sweeps = attrs.get("tuning_steps", 0)
     return {
         "chains": chains,
         "draws": draws,
         "sites": signal.draws.size // (chains * draws),
-        "sweeps": attrs.get("tuning_steps", 0) + draws * attrs.get("sweeps", 1),
+        "warmup_sweeps": warmup_sweeps,
+        "sweeps": warmup_sweeps + draws * attrs.get("sweeps", 1),
         "started_apart": "warmup" in attrs,
         "capped": attrs.get("warmup") == "capped",
         "infeasible": np.nan if lp is None else np.isneginf(lp.values).any(axis=1).mean(),
@@ -152,14 +156,14 @@ def _run_figures(signal: Signal, stats: xr.Dataset) -> dict[str, float]:
 
 
 def _sample_figures(sample: Sample, lp: np.ndarray | None) -> dict[str, float]:
-    raw = sample
-    sample, cloud = _without_symmetry(raw)
-    symmetric = sample is not raw
+    raw = sample.cloud()
+    sample, cloud = _without_symmetry(sample, raw)
     frozen = (sample.replicas == sample.replicas[:, :1]).all(axis=(0, 1))
     split = frozen & (sample.replicas[:, 0] != sample.replicas[0, 0]).any(axis=0)
-    # Under a weak perturbation, mirror images differ in log-density without being unmixed.
-    usable = lp is not None and not symmetric and np.isfinite(lp).all()
-    series = [cloud.closeness.mean(axis=-1), *([lp] if usable else [])]
+    series = [cloud.closeness.mean(axis=-1)]
+    # Under a weak perturbation, mirror images differ in log-density however well each is sampled.
+    if lp is not None and not sample.undone and np.isfinite(lp).all():
+        series.append(lp)
     rhats, sizes = zip(*map(_convergence, series), strict=True)
     figures = {
         "frozen_sites": frozen.mean(),
@@ -167,63 +171,67 @@ def _sample_figures(sample: Sample, lp: np.ndarray | None) -> dict[str, float]:
         "rhat": max(rhats),
         "ess": min(sizes),
         "short_memory": cloud.memory(0.1, 0.35)[0],
-        "symmetric": symmetric,
-        "switched": (sample.replicas != raw.replicas).any(axis=-1).mean() if symmetric else 0.0,
+        "sign_symmetry": sample.undone == "sign",
+        "label_symmetry": sample.undone == "labels",
         "overlap": cloud.with_others.mean(),
-        "overlap_spread": cloud.spread(cloud.with_others),
     }
     figures["memory"], figures["memory_mcse"] = cloud.memory(0.5, 1.0)
+    figures["raw_coupling"], figures["raw_coupling_mcse"] = raw.coupling()
     figures["coupling"], figures["coupling_mcse"] = cloud.coupling()
-    return figures | _truth_figures(sample, cloud)
+    return figures if sample.truth is None else figures | _truth_figures(sample, cloud)
 
 
-def _without_symmetry(sample: Sample) -> tuple[Sample, Cloud]:
+def _without_symmetry(sample: Sample, cloud: Cloud) -> tuple[Sample, Cloud]:
     """Align the sample if that removes most of its spread or of its distance from the truth."""
-    cloud = sample.cloud()
-    coupling, gap = cloud.coupling()[0], cloud.truth_gap()
-    is_wide = coupling > coupling_limit(cloud.n_sites)
-    is_far = sample.truth is not None and gap.size < -FAR * gap.spread
+    gap, spread, _ = cloud.truth_overlap()
+    is_wide = cloud.coupling()[0] > max_coupling(cloud.n_sites)
+    is_far = sample.truth is not None and gap < -FAR * spread
     if not (is_wide or is_far) or (aligned := sample.aligned()) is None:
         return sample, cloud
     folded = aligned.cloud()
-    if (is_wide and folded.coupling()[0] < coupling / 2) or (
-        is_far and abs(folded.truth_gap().size) < -gap.size / 2
-    ):
-        return aligned, folded
-    return sample, cloud
-
-
-def coupling_limit(sites: float) -> float:
-    """Give the most sites that may move together in a single state.
-
-    That number stays bounded in one state and grows like N with several, so the limit is the
-    geometric mean of 1 and N.
-    """
-    return float(np.sqrt(max(sites, 25)))
+    narrows = folded.squared_covariances.mean() < cloud.squared_covariances.mean() / 2
+    nears = abs(folded.truth_overlap().gap) < -gap / 2
+    return (aligned, folded) if (is_wide and narrows) or (is_far and nears) else (sample, cloud)
 
 
 def _convergence(series: np.ndarray) -> tuple[float, float]:
     """Give ArviZ's split R-hat and effective size. A constant series counts as mixed."""
-    if np.ptp(series) <= 1e-5 * (1 + np.abs(series).max()):
+    if np.ptp(series) <= ROUNDING * np.abs(series).max():
         return 1.0, series.size
-    with np.errstate(divide="ignore"):
-        rhat = array_stats.rhat(series, method="split")
-    return min(float(rhat), 99.0), float(array_stats.ess(series, method="mean"))
+    # Ranks would turn rounding errors into differences between chains that seldom move.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        rhat = np.nan_to_num(array_stats.rhat(series, method="split"), nan=1.0)
+    return min(float(rhat), MAX_REPORTED_RHAT), float(array_stats.ess(series, method="mean"))
 
 
 def _truth_figures(sample: Sample, cloud: Cloud) -> dict[str, float]:
-    if sample.truth is None:
-        return {}
-    gap = cloud.truth_gap().size
-    beyond = np.sign(gap) * (cloud.with_others - cloud.with_truth.mean()) >= -1e-6
-    figures = {"truth_gap": gap, "truth_tail": beyond.mean()}
-    if sample.controls is None or len(sample.controls) < 2:
-        return figures
-    controls = Cloud(sample.controls, sample.support, sample.truth)
-    figures["control_truth_gap"], figures["control_spread"] = controls.truth_gap()
-    reached, held = cloud.with_truth.mean(axis=1), controls.with_truth.mean(axis=1)
-    return figures | {
+    figures: dict[str, float] = {}
+    neighbours = cloud
+    if sample.controls is not None:
+        # A lone control is cut in two, to have a spread between chains.
+        chains = sample.controls
+        if len(chains) == 1:
+            chains = np.concatenate([chains[:, :-1:2], chains[:, 1::2]])
+        controls = Cloud(chains, sample.support, sample.truth)
+        figures = _control_figures(cloud, controls)
+        # If the model is right the controls are in equilibrium from their first step, so they
+        # can judge the truth where the replicas have not reached it.
+        neighbours = controls if figures["stranded"] else cloud
+    standings = {"truth": cloud.truth_overlap(), "isolation": neighbours.truth_isolation()}
+    for name, standing in standings.items():
+        figures |= {f"{name}_{field}": value for field, value in standing._asdict().items()}
+    return figures
+
+
+def _control_figures(replicas: Cloud, controls: Cloud) -> dict[str, float]:
+    """Compare the overlaps with the truth over the second half of the run."""
+    late = [np.array_split(cloud.with_truth, 2, axis=1)[1] for cloud in (replicas, controls)]
+    reached, held = (overlaps.mean(axis=1) for overlaps in late)
+    spread = max(np.median(late[1].std(axis=1)), controls.resolution)
+    return {
         "control_gap": held.mean() - reached.mean(),
-        "control_gap_mcse": np.sqrt(sum(x.var(ddof=1) / len(x) for x in (reached, held))),
-        "stranded": (held.mean() - reached > FAR * controls.spread(controls.with_truth)).mean(),
+        "control_gap_mcse": np.sqrt(
+            sum(means.var(ddof=1) / len(means) for means in (reached, held))
+        ),
+        "stranded": np.mean(reached < np.median(held) - FAR * spread),
     }

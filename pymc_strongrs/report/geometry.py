@@ -1,4 +1,4 @@
-"""Where a trace's draws lie relative to each other, to the controls and to the truth.
+"""Where a trace's draws lie relative to each other and to the truth.
 
 All figures come from overlaps, so they mean the same for spins, soft spins and labels.
 """
@@ -10,15 +10,25 @@ import numpy as np
 
 from pymc_strongrs.statistics.support import Support, blocks
 
-PAIRED_DRAWS = 256  # Draws of all chains together whose overlaps are taken in pairs.
-MIN_PAIRED_DRAWS = 4  # For each chain.
+PAIRED_DRAWS = 512  # Draws of all chains together whose overlaps are taken in pairs.
+MIN_PAIRED_DRAWS = 8  # For each chain that has as many.
+MAX_LABELS = 64  # A longer alphabet is read as ordered numbers.
+ROUNDING = 1e-5  # Products are in single precision.
 
 
-class Gap(NamedTuple):
-    """A difference in overlap, and the posterior's own spread to judge it by."""
+class Standing(NamedTuple):
+    """How a score of the truth compares with the same score of the draws."""
 
-    size: float
-    spread: float
+    gap: float  # From the draws' mean.
+    spread: float  # The draws' standard deviation.
+    tail: float  # The share of draws that lie as far out, on the same side.
+
+    @classmethod
+    def among(cls, scores: np.ndarray, truth: float, resolution: float) -> "Standing":
+        """Place the truth's score. The spread is never below ``resolution``."""
+        gap = truth - scores.mean()
+        tail = np.mean(np.sign(gap) * (scores - truth) >= -ROUNDING)
+        return cls(float(gap), float(max(scores.std(), resolution)), float(tail))
 
 
 def evenly_spaced(length: int, count: int) -> np.ndarray:
@@ -31,10 +41,9 @@ def embed(values: np.ndarray, support: Support) -> np.ndarray:
 
     Labels become the corners of a simplex, so that unrelated draws have overlap 0.
     """
-    if support.levels <= 2:
-        middle, radius = (support.high + support.low) / 2, (support.high - support.low) / 2
-        spins = np.subtract(values, middle, dtype=np.float32)
-        spins /= radius
+    if not 2 < support.levels <= MAX_LABELS:
+        spins = np.subtract(values, (support.high + support.low) / 2, dtype=np.float32)
+        spins /= (support.high - support.low) / 2
         return spins[..., None, :]
     corners = support.to_labels(values)[..., None, :] == np.arange(support.levels)[:, None]
     share = np.float32(1 / support.levels)
@@ -56,6 +65,9 @@ class Cloud:
         The overlap of each draw with each chain's mean.
     with_truth : ndarray of shape (chain, draw)
         The overlap of each draw with the truth; zero if there is none.
+    resolution : float
+        How much one site can change an overlap. It is less if the draws fill little of their
+        support, as soft spins can.
     """
 
     def __init__(self, draws: np.ndarray, support: Support, truth: np.ndarray | None = None):
@@ -63,46 +75,59 @@ class Cloud:
         paired = evenly_spaced(n_draws, max(PAIRED_DRAWS // self.n_chains, MIN_PAIRED_DRAWS))
         n_paired = self.n_chains * len(paired)
         closeness = np.zeros((self.n_chains * n_draws, self.n_chains))
-        with_truth, products = np.zeros(len(closeness)), np.zeros((n_paired, n_paired))
-        self._independent = 0.0  # The sum of squared covariances if the sites were independent.
-        for block in blocks(self.n_sites, len(closeness) * max(support.levels, 2) // 8 + 1):
+        with_truth, to_truth = np.zeros(len(closeness)), np.zeros(n_paired)
+        products = np.zeros((n_paired, n_paired), np.float32)
+        self._independent = size = 0.0
+        axes = embed(draws[0, 0, :1], support).size
+        for block in blocks(self.n_sites, 1 + len(closeness) * axes // 4):
             vectors = embed(draws[..., block], support)
             flat = vectors.reshape(len(closeness), -1)
             chain_means = vectors.mean(axis=1)
             closeness += flat @ chain_means.reshape(self.n_chains, -1).T
-            if truth is not None:
-                with_truth += flat @ embed(truth[block], support).ravel()
-            centred = vectors[:, paired] - chain_means.mean(axis=0)
+            size += float(np.vdot(vectors[:, 0], vectors[:, 0])) / self.n_chains / self.n_sites
+            mean = chain_means.mean(axis=0)
+            centred = (vectors[:, paired] - mean).reshape(n_paired, *mean.shape)
             rows = centred.reshape(n_paired, -1)
             products += rows @ rows.T
-            covariances = np.einsum("cdas,cdbs->abs", centred, centred) / n_paired
-            self._independent += float((covariances**2).sum())
+            own_site = np.einsum("das,dbs->abs", centred, centred) / n_paired
+            self._independent += float((own_site**2).sum())
+            if truth is not None:
+                target = embed(truth[block], support)
+                with_truth += flat @ target.ravel()
+                offset = (target - mean).ravel()
+                to_truth += offset @ offset - 2 * (rows @ offset)
+
+        self._unit = size or 1.0  # The mean square of one site's vector.
+        self.resolution = 2 * self._unit / self.n_sites
         self.closeness = closeness.reshape(self.n_chains, n_draws, -1) / self.n_sites
         self.with_truth = with_truth.reshape(self.n_chains, n_draws) / self.n_sites
+        self._to_truth = (to_truth + products.diagonal()).reshape(self.n_chains, -1)
         self._products = products.reshape((self.n_chains, len(paired)) * 2)
-        self._lags = np.abs(paired - paired[:, None]) / max(n_draws - 1, 1)
+        self._lags = np.abs(paired - paired[:, None]) / (n_draws - 1)
+        self._apart = ~np.eye(self.n_chains, dtype=bool)
 
     @cached_property
     def with_others(self) -> np.ndarray:
         """The mean overlap of each draw with the other chains, of shape (chain, draw)."""
-        own = np.einsum("cdc->cd", self.closeness)
-        return (self.closeness.sum(axis=-1) - own) / (self.n_chains - 1)
+        return self.closeness.mean(axis=-1, where=self._apart[:, None])
 
     @cached_property
-    def pair_squares(self) -> np.ndarray:
-        """The mean squared product of centred draws for each two chains."""
-        return (self._products**2).mean(axis=(1, 3))
+    def squared_covariances(self) -> np.ndarray:
+        """Each chain's estimate of the sum of squared covariances over all pairs of sites.
+
+        That sum is N^2 (<R12^2> - 2 <R12 R13> + <R12 R34>).
+        """
+        return self._across_chains(self._products**2)
 
     def coupling(self) -> tuple[float, float]:
-        """Give the number of sites that move together, and its jackknife error over chains.
+        """Give the number of sites that move together, with its jackknife error over chains.
 
-        It is the sum of all squared covariances between sites, which is N^2 times
-        <R12^2> - 2 <R12 R13> + <R12 R34>, over the same sum for independent sites. One free site
-        is added below, so that a posterior with hardly any variance gives 0.
+        It is the sum of squared covariances over the same sum for independent sites. One free site
+        is added to the latter, so that a posterior with hardly any variance gives 0.
         """
-        apart = ~np.eye(self.n_chains, dtype=bool)
-        by_chain = self.pair_squares.mean(axis=1, where=apart) / (self._independent + 1)
-        return float(by_chain.mean()), float(2 * by_chain.std(ddof=1) / np.sqrt(self.n_chains))
+        mean, error = _mean_and_error(self.squared_covariances)
+        scale = self._independent + self._unit**2
+        return mean / scale, 2 * error / scale
 
     def memory(self, shortest: float, longest: float) -> tuple[float, float]:
         """Give the share of the variance that a chain keeps over some lags, with its error.
@@ -111,18 +136,34 @@ class Cloud:
         chains that are frozen apart. One free site is added to the variance, as in `coupling`.
         """
         own = np.einsum("cdce->cde", self._products)
-        apart = ~np.eye(self.n_chains, dtype=bool)
-        between = self._products.mean(axis=(1, 3)).mean(axis=1, where=apart)
-        chosen = (shortest <= self._lags) & (self._lags <= longest)
-        variance = np.einsum("cdd->cd", own).mean() - between.mean()
-        by_chain = (own[:, chosen].mean(axis=1) - between) / (variance + 1)
-        return float(by_chain.mean()), float(by_chain.std(ddof=1) / np.sqrt(self.n_chains))
+        kept = own[:, (shortest <= self._lags) & (self._lags <= longest)].mean(axis=1)
+        variance = np.einsum("cdd->cd", own).mean() - self._between.mean()
+        return _mean_and_error((kept - self._between) / (variance + self._unit))
 
-    def spread(self, overlaps: np.ndarray) -> float:
-        """Give the standard deviation of some overlaps, and at least the effect of one site."""
-        return float(np.hypot(overlaps.std(), 1 / self.n_sites))
+    def truth_overlap(self) -> Standing:
+        """Score the truth and each draw by their mean overlap with the other chains."""
+        return Standing.among(self.with_others, self.with_truth.mean(), self.resolution)
 
-    def truth_gap(self) -> Gap:
-        """Compare the truth's overlap with the chains to that of a draw of another chain."""
-        gap = self.with_truth.mean() - self.with_others.mean()
-        return Gap(float(gap), self.spread(self.with_others))
+    def truth_isolation(self) -> Standing:
+        """Score the truth and each draw by the distance to the nearest draw of the other chains.
+
+        Several states widen the law of the overlap but not that of this distance. It is in the
+        units of an overlap: for spins, 1 - R12.
+        """
+        norms = np.einsum("cdcd->cd", self._products)
+        by_chain = (norms[..., None, None] - 2 * self._products).min(axis=1)
+        scores = norms + by_chain.min(axis=0, where=self._apart[..., None], initial=np.inf)
+        to_chains = np.where(self._apart, self._to_truth.min(axis=1), np.inf)
+        scale = 2 * self.n_sites
+        return Standing.among(scores / scale, to_chains.min(axis=1).mean() / scale, self.resolution)
+
+    @cached_property
+    def _between(self) -> np.ndarray:
+        return self._across_chains(self._products)
+
+    def _across_chains(self, values: np.ndarray) -> np.ndarray:
+        return values.mean(axis=1).mean(axis=-1).mean(axis=1, where=self._apart)
+
+
+def _mean_and_error(by_chain: np.ndarray) -> tuple[float, float]:
+    return float(by_chain.mean()), float(by_chain.std(ddof=1) / np.sqrt(len(by_chain)))

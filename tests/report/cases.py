@@ -64,3 +64,25 @@ def five_warmup_sweeps(n, seed):
 
 def tensor(n, seed):
     return sample(srs.models.spiked_tensor(n, snr=9.0, random_seed=seed), seed)
+
+
+def wigner_study(sizes, seed, instances=30, snr=2.0, fitted_snr=None, **options):
+    def build(n, random_seed):
+        model = srs.models.spiked_wigner(n, snr, random_seed=random_seed)
+        pm.set_data({"snr": fitted_snr or snr}, model=model)
+        return model
+
+    return run_study(build, sizes, seed, instances, **options)
+
+
+def censored_study(sizes, seed, instances=30):
+    def build(n, random_seed):
+        return srs.models.censored_block_model(n, degree=5, noise=0.2, random_seed=random_seed)
+
+    return run_study(build, sizes, seed, instances)
+
+
+def run_study(build, sizes, seed, instances, **options):
+    return srs.study(
+        build, sizes, instances, cores=1, random_seed=seed, progressbar=False, **options
+    )
