@@ -35,9 +35,10 @@ def _choose(
     old: int,
     beta: float,
     price: float,
+    reflect: bool,
     stream: np.ndarray,
 ) -> int:
-    """Draw a value for the site that was rated last."""
+    """Draw a value for the site that was rated last, or reflect the old one in the law's CDF."""
     (first, last), gain, odds = choices(problem, site, old), scratch.gain, scratch.odds
     values = range(np.uintp(first), np.uintp(last))
     fewest, best = np.inf, -np.inf
@@ -54,6 +55,11 @@ def _choose(
         total += exp(odds[value] - best)
         odds[value] = total
     threshold, chosen = uniform(stream) * total, first
+    if reflect:
+        below = odds[old - 1] if old > first else 0.0
+        # Keep clear of 0 and of the total, where an impossible value could be picked.
+        inside = below + threshold / total * (odds[old] - below)
+        threshold = min(max(total - inside, 1e-12 * total), total)
     for value in values:
         chosen += odds[value] < threshold
     return chosen
@@ -143,10 +149,13 @@ def advance(
         price = min(-np.log1p(-beta), HARD)
         evaluate(problem, state, scratch.cache)
         for draw in range(scores.shape[1]):
-            for _ in range(sweeps):
+            for sweep in range(sweeps):
+                reflect = problem.overrelaxes and sweep > 0
                 for site in range(len(problem.levels)):
                     rate(problem, scratch, state, site)
-                    value = _choose(problem, scratch, site, state[site], beta, price, stream)
+                    value = _choose(
+                        problem, scratch, site, state[site], beta, price, reflect, stream
+                    )
                     if value != state[site]:
                         move(problem, scratch, state, site, value)
                 for _ in range(1 + len(problem.levels) // 4 if problem.exchanges else 0):

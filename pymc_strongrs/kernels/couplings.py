@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from pymc_strongrs.kernels.ising import TILE, Couplings, aligned_zeros
+from pymc_strongrs.kernels.ising import LOOKAHEAD, TILE, Couplings, aligned_zeros
 from pymc_strongrs.kernels.vector import kernel
 
 # Integer couplings resolve 2**-30 of the largest local field. Beyond this field a log-odds could
@@ -72,7 +72,7 @@ def pack(
         in_units(fields),
         order.astype(np.uint32),
         pairs.indptr.astype(np.uint32),
-        pairs.indices.astype(np.uint32),
+        np.pad(pairs.indices.astype(np.uint32), (0, LOOKAHEAD)),
         in_units(pairs.data),
         product_start,
         product_sites,

@@ -24,12 +24,14 @@ from pymc_strongrs.kernels.vector import (
 )
 
 LANES = 16  # replicas in a group, and random streams: a lone chain has them all to itself
+LOOKAHEAD = 48  # edges; `pair_site` is padded with as many
 BLOCK = 64  # sites whose flips reach the cached dense fields together
 TILE = 128  # columns of a block that stay in the L1 cache while every lane uses them
 _TILE_LANES, _BLOCK_LANES = lanes_of(TILE), lanes_of(BLOCK)
 _STREAM_LANES = lanes_of(LANES)
 _SHARE = BLOCK * TILE // LANES
 _LIMIT = 2.0**30  # above every field, in units
+_CACHED_SPINS = 2**19  # more than these, and a neighbour is worth prefetching
 _CACHED_SITES = 1500  # a larger matrix comes from far enough away to be worth prefetching
 _LATER = (np.arange(2 * BLOCK) > BLOCK).astype(np.int32)
 
@@ -114,6 +116,8 @@ def _spin(state: Lanes, site: int, lanes: Any) -> Any:
 def _pair_field(model: Couplings, state: Lanes, turn: int, lanes: Any) -> Any:
     field = full(lanes, np.int32(0))
     for edge in range(model.pair_start[turn], model.pair_start[turn + np.uintp(1)]):
+        if len(model.fields) * len(lanes) > _CACHED_SPINS:
+            prefetch(state.spins, model.pair_site[edge + np.uint32(LOOKAHEAD)] * len(lanes))
         neighbour = convert(_spin(state, model.pair_site[edge], lanes), np.int32)
         field = field + neighbour * model.pair_weight[edge]
     return field

@@ -143,20 +143,28 @@ def evaluate(problem: Problem, state: np.ndarray, cache: Cache) -> None:
 @inlined
 def _rate_quadratics(problem: Problem, scratch: Scratch, site: int, old: int) -> None:
     layout, features = problem.quadratics, problem.quadratic_features
-    entries = range(layout.start[site], layout.start[site + 1])
-    for new in range(*choices(problem, site, old)):
-        for entry in entries:
-            change = features[layout.feature[entry], new] - features[layout.feature[entry], old]
-            if change == 0:
-                continue
-            form, first, size, row = layout.blocks[layout.total[entry]]
-            slope = 2 * scratch.cache.pulls[layout.total[entry]]
-            for other in entries:
-                column, feature = layout.total[other] - first, layout.feature[other]
-                if 0 <= column < size:
-                    step = features[feature, new] - features[feature, old]
-                    slope += layout.matrices[row + column] * step
-            scratch.gain[new, 0] += problem.quadratic_scale[form] * change * slope
+    entries = range(np.intp(layout.start[site]), np.intp(layout.start[site + 1]))
+    first_value, last_value = choices(problem, site, old)
+    values = range(np.uintp(first_value), np.uintp(last_value))
+    for entry in entries:
+        total, own = layout.total[entry], features[layout.feature[entry]]
+        form, first, size, row = layout.blocks[total]
+        scale, present = problem.quadratic_scale[form], own[old]
+        slope, curvature = (
+            2 * scale * scratch.cache.pulls[total],
+            scale * layout.matrices[row + total - first],
+        )
+        for new in values:
+            change = own[new] - present
+            scratch.gain[new, 0] += change * (slope + curvature * change)
+        # A site may feed several totals of one form. They are listed next to each other.
+        for later in range(entry + 1, entries.stop):
+            if layout.total[later] >= first + size:
+                break
+            cross = 2 * scale * layout.matrices[row + layout.total[later] - first]
+            other = features[layout.feature[later]]
+            for new in values:
+                scratch.gain[new, 0] += cross * (own[new] - present) * (other[new] - other[old])
 
 
 @helper

@@ -1,6 +1,6 @@
 """Lower a model with bounded continuous variables, by giving each site a few candidate values.
 
-On its candidates a continuous site is a discrete one whose alphabet changes at every sweep. So the
+On its candidates a continuous site is a discrete one whose alphabet changes every few sweeps. So the
 lowering, its checks and the kernel all apply as they stand, provided that sites meet only in
 quadratic forms and linear predictors, whose matrices do not depend on the candidates.
 """
@@ -21,10 +21,10 @@ from pymc_strongrs.modelling.evaluate import evaluate
 from pymc_strongrs.modelling.support import default_values, support_of
 from pymc_strongrs.support import Support
 
-CANDIDATES = 3  # for each continuous site in each sweep, its present value included
+CANDIDATES = 6  # for each continuous site at a time, its present value included
 # Chains are lowered side by side, as one long alphabet. With this many, a table of two sites is
 # over the size limit, and products of sites become quadratic forms.
-BATCH_RANGE = (22, 48)
+BATCH_RANGE = (11, 48)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +92,11 @@ class SoftLowered(Lowered):
         """The kernel's arrays, in which chain c takes the rows from ``c * window`` on."""
         whole = super().problem
         return whole._replace(
-            levels=self._own_levels, window=self.window, groups=whole.groups[:0], exchanges=False
+            levels=self._own_levels,
+            window=self.window,
+            groups=whole.groups[:0],
+            exchanges=False,
+            overrelaxes=True,
         )
 
     def set_candidates(self, candidates: np.ndarray) -> None:

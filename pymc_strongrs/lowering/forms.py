@@ -136,6 +136,10 @@ def apply(op: ps.ScalarOp, inputs: list[Value], dtype: str) -> Value:
         return broadcast(inputs[1], shape)
     if isinstance(op, ps.Pow) and settled[1] is not None and (settled[1] == 2).all():
         return broadcast(apply(ps.sqr, inputs[:1], dtype), shape)
+    neutral = {ps.TrueDiv: 1, ps.Sub: 0}.get(type(op))
+    idle = neutral is not None and settled[1] is not None and (settled[1] == neutral).all()
+    if idle and dtype_of(inputs[0]) == dtype:
+        return broadcast(inputs[0], shape)
     if isinstance(op, ps.Switch) and settled[0] is not None and settled[0].size:
         branch = inputs[1 if settled[0].flat[0] else 2]
         if settled[0].all() == settled[0].any() and dtype_of(branch) == dtype:

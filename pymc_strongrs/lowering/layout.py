@@ -236,6 +236,7 @@ def lay_out(pieces: Sequence[Piece], blocks: Sequence[Block], exchanges: bool) -
         width,
         _joined(groups if interacts else [], np.int64, 2),
         exchanges,
+        False,
         *single_site_terms(pieces, levels),
         *_factors(factors, sites),
         *_quadratics(quadratics, sites, width),

@@ -222,9 +222,14 @@ def concatenate(inputs: Sequence[Any]) -> Table:
     def join(*parts: np.ndarray) -> np.ndarray:
         # A short alphabet repeats its last value, which no state selects.
         widened = [
-            part.reshape(*own, part.shape[-1])[np.ix_(*map(np.minimum, grid, np.subtract(own, 1)))]
+            part
+            if own == tuple(levels)
+            else part.reshape(*own, part.shape[-1])[
+                np.ix_(*map(np.minimum, grid, np.subtract(own, 1)))
+            ]
             for part, own in zip(parts, padded, strict=True)
         ]
+        widened = [part.reshape(*levels, part.shape[-1]) for part in widened]
         return np.concatenate(widened, axis=-1)
 
     grid = [np.arange(count) for count in levels]

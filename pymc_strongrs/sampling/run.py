@@ -10,6 +10,7 @@ from pymc_strongrs.kernels.random import seed_streams
 from pymc_strongrs.lowering.lowered import Lowered
 from pymc_strongrs.sampling import warmup
 from pymc_strongrs.sampling.chains import Chains, Threads
+from pymc_strongrs.sampling.soft import SWEEPS_PER_OFFER
 from pymc_strongrs.sampling.starts import start_chains
 from pymc_strongrs.sampling.tempering import TUNING_ROUNDS, Tempered
 
@@ -55,9 +56,10 @@ class Run:
         self._scores, done = [np.empty((len(self.chains), 0, 3))], 0
         while done < count:
             left = sweeps
-            while left > self._batch_sweeps:
-                left -= self._batch(self._batch_sweeps, 1, None, 0)[0]
-            batch = min(self._batch_sweeps // sweeps, count - done) if left == sweeps else 1
+            # Whole offers of candidates, so that a draw does not depend on how it is cut up.
+            while left > (part := -(-self._batch_sweeps // SWEEPS_PER_OFFER) * SWEEPS_PER_OFFER):
+                left -= self._batch(part, 1, None, 0)[0]
+            batch = min(part // sweeps, count - done) if left == sweeps else 1
             self._scores.append(self._batch(left, batch, draws, done)[1])
             done += batch
         return np.concatenate(self._scores, axis=1)

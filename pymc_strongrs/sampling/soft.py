@@ -1,4 +1,6 @@
-"""Chains on bounded continuous sites: a heat-bath choice among fresh candidates in every sweep."""
+"""Chains on bounded continuous sites: a heat-bath choice among fresh candidates."""
+
+import itertools
 
 import numpy as np
 
@@ -6,7 +8,8 @@ from pymc_strongrs.kernels.random import seed_streams
 from pymc_strongrs.lowering.candidates import CandidateBlock, SoftLowered
 from pymc_strongrs.sampling.chains import AlphabetChains, Chains, Threads, constraint_price
 
-MIRROR_EVERY = 8  # sweeps
+SWEEPS_PER_OFFER = 4  # candidates cost more to evaluate than to sweep
+MIRROR_RATES = {True: 0.5, False: 0.125}  # for each offer of candidates, while tuning and after
 TARGET_MOVE_RATE = 0.3
 
 
@@ -26,7 +29,7 @@ class SoftChains(Chains):
     ) -> None:
         super().__init__(lowered, len(states), threads)
         self._values, self._rng = states.astype(float), np.random.default_rng(streams.ravel())
-        self._widths, self._sweeps = np.ones(len(lowered.blocks)), 0
+        self._widths = np.ones(len(lowered.blocks))
         self._present = np.arange(lowered.batch)[:, None] * lowered.window
         own_streams = seed_streams(self._rng, lowered.batch)
         self._kernel = AlphabetChains(
@@ -38,17 +41,17 @@ class SoftChains(Chains):
     ) -> np.ndarray:
         """Do as `Chains.advance`."""
         scores, batch = np.empty((len(self), count, 3)), self.lowered.batch
-        for draw, sweep in np.ndindex(count, max(sweeps, 1)):
-            self._sweeps += 1
-            for start in range(0, len(self), batch):
+        rounds = np.diff([*range(0, max(sweeps, 1), SWEEPS_PER_OFFER), sweeps]).tolist()
+        for draw in range(count):
+            for length, start in itertools.product(rounds, range(0, len(self), batch)):
                 chains = np.arange(start, start + batch) % len(self)
                 real = slice(min(batch, len(self) - start))
                 values, self._kernel.beta[:] = self._values[chains], self.beta[chains]
-                if sweeps and self._sweeps % MIRROR_EVERY == 0:
+                if length and self._rng.random() < MIRROR_RATES[self.tuning]:
                     values = self._mirror(values)
-                values, latest = self._sweep(values, min(sweeps, 1))
+                values, latest = self._sweep(values, length)
                 self._values[chains[real]], scores[chains[real], draw] = values[real], latest[real]
-            if draws is not None and sweep == sweeps - 1:
+            if draws is not None:
                 draws[:, first + draw] = self._values
         return scores
 
@@ -56,34 +59,38 @@ class SoftChains(Chains):
         """Return the values of some chains."""
         return self._values[chains]
 
-    def _candidates(self, values: np.ndarray, block: CandidateBlock, width: float) -> np.ndarray:
-        """Return the other candidates (chains, window - 1, sites) for one variable."""
+    def _candidates(
+        self, values: np.ndarray, block: CandidateBlock, width: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return one variable's candidates (chains, window, sites), and which ones it holds."""
         (low, high, levels), parts = block.support, self.lowered.window
-        ahead = np.arange(1, parts)[:, None]
+        unit, part = (values - low) / (high - low), np.arange(parts)[:, None]
         if levels:
-            return low + (values[:, None] - low + ahead * (step := (high - low) / (levels - 1))) % (
-                levels * step
-            )
-        uniform = self._rng.random((len(values), parts, values.shape[1]))
-        place = uniform[:, :1] * parts
-        shift = (np.floor(place) + ahead) % parts + uniform[:, 1:] - place
-        unit = (values[:, None] - low) / (high - low) + shift * (width / parts)
-        return low + (high - low) * (unit - np.floor(unit))
+            return block.support.values[part % levels], np.rint(unit * (levels - 1))
+        uniform = self._rng.random((len(values), parts + 1, values.shape[1]))
+        place = parts * (unit if width == 1 else uniform[:, -1])
+        held = np.minimum(np.floor(place), parts - 1)
+        unit = unit[:, None] + (part + uniform[:, :-1] - place[:, None]) * (width / parts)
+        fresh = low + (high - low) * (unit - np.floor(unit))
+        return np.where(part == held[:, None], values[:, None], fresh), held
 
-    def _offer(self, candidates: np.ndarray) -> None:
+    def _offer(self, candidates: np.ndarray, held: np.ndarray | int) -> None:
         self.lowered.set_candidates(candidates.reshape(-1, candidates.shape[-1]))
-        self._kernel.place(self._present)
+        self._kernel.place(self._present + held)
 
     def _sweep(self, values: np.ndarray, sweeps: int) -> tuple[np.ndarray, np.ndarray]:
-        candidates = np.repeat(values[:, None], self.lowered.window, axis=1)
-        for block, width in zip(self.lowered.blocks, self._widths, strict=True):
-            candidates[:, 1:, block.span] = self._candidates(values[:, block.span], block, width)
-        self._offer(candidates)
+        blocks = self.lowered.blocks
+        candidates = np.empty((len(values), self.lowered.window, values.shape[1]))
+        held = np.empty(values.shape, int)
+        for block, width in zip(blocks, self._widths, strict=True):
+            span = block.span
+            candidates[..., span], held[:, span] = self._candidates(values[:, span], block, width)
+        self._offer(candidates, held)
         scores = self._kernel.advance(sweeps)[:, 0]
         chosen = self._kernel.states(np.arange(len(values))) - self._present
         if self.tuning and sweeps:
-            rates = np.array([np.mean(chosen[:, block.span] > 0) for block in self.lowered.blocks])
-            self._widths = np.clip(self._widths * np.exp(rates - TARGET_MOVE_RATE), 1e-12, 1)
+            rates = np.array([np.mean((chosen != held)[:, block.span]) for block in blocks])
+            self._widths = np.clip(self._widths * np.exp(4 * (rates - TARGET_MOVE_RATE)), 1e-12, 1)
         return np.take_along_axis(candidates, chosen[:, None], axis=1)[:, 0], scores
 
     def _mirror(self, values: np.ndarray) -> np.ndarray:
@@ -94,7 +101,7 @@ class SoftChains(Chains):
             blocks if self._rng.random() < 0.5 else [blocks[int(self._rng.integers(len(blocks)))]]
         ):
             candidates[:, 1, block.span] = sum(block.support[:2]) - values[:, block.span]
-        self._offer(candidates)
+        self._offer(candidates, 0)
         before = self._kernel.advance(0)[:, 0]
         self._kernel.place(self._present + 1)
         after, beta = self._kernel.advance(0)[:, 0], self._kernel.beta
