@@ -16,6 +16,7 @@ import xarray as xr
 from pymc.util import RandomState
 
 from pymc_strongrs.arguments import check_count
+from pymc_strongrs.report.evidence import Evidence
 from pymc_strongrs.resources import available_cores, progress_bar
 from pymc_strongrs.sampling.replicas import sample_replicas
 from pymc_strongrs.seeding import generator
@@ -42,6 +43,7 @@ RESERVED_NAMES = {
     *("n", "instance", "group", "member", "other", "feature", "inequality", "magnetization"),
     *("order", "name", "function", "channel", "quantity", "score", "random_seed", "seed"),
     *("epsilon", "s", "mean", "density", "signal", "z", "rank", "spread", "share", "bound"),
+    *Evidence._fields,
 }
 
 
@@ -150,42 +152,32 @@ def study(
         free_entropy=bool(free_entropy),
     )
     ledger = Ledger(plan, axes, opened)
-    _fill(ledger, run, opened, progressbar)
+    _fill(ledger, run, progressbar)
     return ledger.tree(axes)
 
 
-def _fill(ledger: Ledger, run: Callable, store: Store | None, progressbar: bool) -> None:
+def _fill(ledger: Ledger, run: Callable, progressbar: bool) -> None:
     """Run the instances that are missing, and save them however the run ends."""
-    table, unsaved, warned = ledger.table, False, False
-    total = sum(1 for _ in table.missing(ledger.axes))
-    if store is not None and total:
-        store.check_writable()
-    batches = run(partial(measure, ledger.plan), table.missing(ledger.axes))
+    results, warned = run(partial(measure, ledger.plan), ledger.missing()), False
     try:
-        with progress_bar(progressbar) as progress, closing(batches):
-            bar = progress.add_task("Instances", total=total)
-            for batch in batches:
-                for instance, (record, messages) in batch:
-                    table.add(instance, record)
-                    unsaved = True
-                    progress.advance(bar)
-                    if messages and not warned:
-                        warned = True
-                        _log.warning(
-                            f"In {instance}: {messages[0]} Further warnings are only counted, "
-                            "in the result's group 'instances/sampler'."
-                        )
-                if store is not None and unsaved and store.due:
-                    store.save(ledger.tree)
-                    unsaved = False
+        with progress_bar(progressbar) as progress, closing(results):
+            bar = progress.add_task("Instances", total=sum(1 for _ in ledger.missing()))
+            for instance, (record, messages) in results:
+                ledger.add(instance, record)
+                progress.advance(bar)
+                if messages and not warned:
+                    warned = True
+                    _log.warning(
+                        f"In {instance}: {messages[0]} Further warnings are only counted, in the "
+                        "result's group 'instances/sampler'."
+                    )
     except KeyboardInterrupt:
-        if not table.done.any():
+        if not ledger.table.done.any():
             raise
-        left = sum(1 for _ in table.missing(ledger.axes))
+        left = sum(1 for _ in ledger.missing())
         _log.warning(f"Interrupted with {left} instances to go. Returning those that finished.")
     finally:
-        if store is not None and unsaved:
-            store.save(ledger.tree)
+        ledger.save()
 
 
 def _axes(sizes: int | Iterable[int], grid: Mapping[str, Iterable[Any]], instances: int) -> Axes:

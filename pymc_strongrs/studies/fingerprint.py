@@ -5,7 +5,7 @@ import pymc as pm
 import xarray as xr
 
 from pymc_strongrs.modelling.evaluate import evaluate
-from pymc_strongrs.modelling.marks import stored_truth
+from pymc_strongrs.modelling.marks import stored_truths
 from pymc_strongrs.modelling.support import default_values, find_signal
 from pymc_strongrs.studies.plan import Cell, Instance, Plan
 
@@ -14,8 +14,8 @@ FEATURES = ["truth", "data", "logp at the truth", "logp off the truth"]
 
 def fingerprint(model: pm.Model, var_name: str | None) -> xr.DataArray:
     """Reduce a planted model's truth, data and log-density to a few numbers."""
-    signal, support = find_signal(model, var_name)
-    truth = np.asarray(stored_truth(model, signal, support))
+    signal, _ = find_signal(model, var_name)
+    truth = np.asarray(stored_truths(model).get(signal.name))
     others = default_values(model, model.free_RVs)
     data = evaluate([model.rvs_to_values[rv] for rv in model.observed_RVs])
     terms, transformed = model.logp(sum=False, jacobian=False), []

@@ -1,6 +1,7 @@
 """All that is known of a study, from its store and from this run."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import xarray as xr
 
 from pymc_strongrs.statistics.trace import STUDY_FORMAT_VERSION
 from pymc_strongrs.studies.fingerprint import FEATURES, check_seeding, matches, probe
-from pymc_strongrs.studies.plan import Instance, Plan
+from pymc_strongrs.studies.plan import Instance, Plan, Record
 from pymc_strongrs.studies.store import Store
 from pymc_strongrs.studies.summary import summarize
 from pymc_strongrs.studies.table import Axes, Table, cells
@@ -21,7 +22,7 @@ class Ledger:
     """
 
     def __init__(self, plan: Plan, axes: Axes, store: Store | None) -> None:
-        self.plan, self.axes = plan, axes
+        self.plan, self.axes, self._store, self._unsaved = plan, axes, store, False
         self.settings = plan.settings() | {"grid": list(axes)[1:-1]}
         check_seeding(plan, cells(axes)[0])
         if store is not None:
@@ -35,6 +36,30 @@ class Ledger:
             self.fingerprints.loc[cell] = probe(plan, cell)
         if store is not None and saved is not None:
             self._check_model(store, saved["fingerprint"]["value"].reindex(coords))
+            for instance, record in store.journal():
+                self.table.add(instance, record)
+                self._unsaved = True
+        if store is not None and any(self.missing()):
+            store.check_writable()
+
+    def missing(self) -> Iterator[Instance]:
+        """Yield the instances that were asked for and are still to run."""
+        return self.table.missing(self.axes)
+
+    def add(self, instance: Instance, record: Record) -> None:
+        """Enter a finished instance, and put it on disk at once."""
+        self.table.add(instance, record)
+        self._unsaved = True
+        if self._store is not None and not self._store.due:
+            self._store.append(instance, record)
+        else:
+            self.save()
+
+    def save(self) -> None:
+        """Bring the store's file up to date."""
+        if self._store is not None and self._unsaved:
+            self._store.save(self.tree)
+            self._unsaved = False
 
     def _check_model(self, store: Store, saved: xr.DataArray) -> None:
         """Compare the cells in common, or else the store's first, with what ``build`` makes now."""

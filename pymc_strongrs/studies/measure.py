@@ -10,14 +10,12 @@ import xarray as xr
 from threadpoolctl import ThreadpoolController
 
 from pymc_strongrs.report.evidence import trace_evidence
+from pymc_strongrs.sampling.free_entropy import free_entropy
 from pymc_strongrs.sampling.replicas import sample_replicas
 from pymc_strongrs.statistics import Replicas, align, fds, multioverlaps, nishimori, read_signal
 from pymc_strongrs.studies import marginals
-from pymc_strongrs.studies.plan import Instance, Plan
+from pymc_strongrs.studies.plan import Instance, Plan, Record
 from pymc_strongrs.studies.side import SideData, fluctuations
-
-#: One instance's statistics, by group.
-type Record = dict[str, xr.Dataset]
 
 # Warning filters, BLAS limits and PyTensor's configuration belong to the whole process.
 _ONE_AT_A_TIME = threading.Lock()
@@ -67,8 +65,6 @@ def _record(plan: Plan, instance: Instance) -> Record:
             {"epsilon": side.epsilon, "s": side.s, "gauss_lambda": side.gauss_lambda[0]}
         )
     if plan.free_entropy:
-        from pymc_strongrs.sampling.free_entropy import free_entropy
-
         result = free_entropy(model, name, cores=1, random_seed=seed, progressbar=False)
         information = float(result.get("information", np.nan))
         record["information"].update(

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
+import xarray as xr
 
 from pymc_strongrs.channels import draw_channels
-from pymc_strongrs.modelling.marks import stored_truth
+from pymc_strongrs.modelling.marks import stored_truths
 from pymc_strongrs.modelling.perturbation import perturb
 from pymc_strongrs.modelling.support import find_signal
 from pymc_strongrs.statistics import as_replicas, estimate_fds
@@ -20,6 +21,8 @@ from pymc_strongrs.statistics.replicas import Powers
 
 #: The arguments of ``build`` other than the seed: ``n``, then the swept parameters.
 type Cell = dict[str, Any]
+#: One instance's statistics, by group.
+type Record = dict[str, xr.Dataset]
 
 
 class Instance(NamedTuple):
@@ -58,8 +61,8 @@ class Plan:
     def planted(self, instance: Instance) -> pm.Model:
         """Call ``build``, and check that its model holds the truth."""
         model = self.build(**instance.cell, random_seed=self.seed(instance))
-        signal, support = find_signal(model, self.var_name)
-        if stored_truth(model, signal, support) is None:
+        signal, _ = find_signal(model, self.var_name)
+        if stored_truths(model).get(signal.name) is None:
             raise ValueError(
                 f"A study needs planted models, and build returned one without "
                 f"'{signal.name}_true'. Return plant(model, random_seed=random_seed)."

@@ -1,19 +1,25 @@
-"""A study on disk: one netCDF file, replaced whole at each save."""
+"""A study on disk: one netCDF file, replaced whole at each save.
 
+A save is slow next to an instance, so those that finish in between go to a journal beside the
+file, as one line of JSON each. A line carries a digest of the file that it continues.
+"""
+
+import hashlib
 import json
 import os
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 from pymc_strongrs.statistics.trace import is_study
+from pymc_strongrs.studies.plan import Instance, Record
 
 FILE_NAME = "study.nc"  # for a store that is given as a directory
-REST = 10  # the time between saves, in units of the time that one takes
+REST = 20  # the time between saves, in units of the time that one takes
 
 
 class Store:
@@ -32,7 +38,8 @@ class Store:
                 raise self.refusal("is a directory that holds other files")
             self.path /= FILE_NAME
         self.saved = self._read() if self.path.exists() and self.path.stat().st_size else None
-        self._due = 0.0
+        self._journal = self.path.with_name(f".{self.path.name}.journal")
+        self._due, self._digest = 0.0, ""
 
     def refusal(self, reason: str) -> ValueError:
         """Return the error for a store that cannot be used."""
@@ -82,4 +89,26 @@ class Store:
             temporary.replace(self.path)
         finally:
             temporary.unlink(missing_ok=True)
+        self._journal.unlink(missing_ok=True)
+        self._digest = hashlib.sha256(content).hexdigest()
         self._due = time.monotonic() + REST * (time.monotonic() - started)
+
+    def append(self, instance: Instance, record: Record) -> None:
+        """Add an instance to the journal of the latest save."""
+        groups = {name: data.to_dict() for name, data in record.items()}
+        with self._journal.open("a") as file:
+            print(json.dumps([self._digest, instance, groups]), file=file)
+
+    def journal(self) -> Iterator[tuple[Instance, Record]]:
+        """Yield the instances that a killed run finished after its last save."""
+        if not self._journal.exists():
+            return
+        current = hashlib.sha256(self.path.read_bytes()).hexdigest()
+        for line in self._journal.read_bytes().splitlines():
+            try:
+                digest, instance, groups = json.loads(line)
+            except ValueError:
+                continue  # cut short by the kill
+            if digest == current:
+                record = {name: xr.Dataset.from_dict(data) for name, data in groups.items()}
+                yield Instance(*instance), record

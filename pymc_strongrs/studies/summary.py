@@ -40,6 +40,7 @@ def summarize(instances: Mapping[str, xr.Dataset], group_size: int) -> dict[str,
     if "side" in data:
         groups["fluctuations"] = variances(data["fluctuations"])
         side = data["side"].mean(INSTANCE_DIMS)
+        side = side.where(side > 0)  # a channel that is off bounds nothing
     return groups | {"decay": _decay(groups), "bounds": bounds(groups, n_sites, side)}
 
 

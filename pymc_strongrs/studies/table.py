@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import xarray as xr
 
-from pymc_strongrs.studies.plan import Cell, Instance
+from pymc_strongrs.studies.plan import Cell, Instance, Record
 
 #: The values of ``n``, of each swept parameter and, last, of ``instance``.
 type Axes = dict[str, list]
@@ -26,7 +26,7 @@ class Table:
         self.axes = axes
         self.groups = {name: data.reindex(axes).copy(deep=True) for name, data in groups.items()}
 
-    def add(self, instance: Instance, record: Mapping[str, xr.Dataset]) -> None:
+    def add(self, instance: Instance, record: Record) -> None:
         """Enter the statistics of one instance."""
         shape, place = tuple(map(len, self.axes.values())), self._place(instance)
         # The sampler's seed marks an instance as done, so it is written last of all.

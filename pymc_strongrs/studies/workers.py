@@ -15,10 +15,9 @@ import psutil
 
 MAX_PENDING = 1024  # tasks handed to an executor at once
 PATIENCE = 2.0  # seconds of work in this process, before it pays to start others
-TICK = 0.5  # seconds
 
-#: Finished tasks with their results, in batches. A batch is empty if a tick passed without any.
-type Batches[T, R] = Generator[list[tuple[T, R]]]
+#: Tasks with their results, as they finish.
+type Results[T, R] = Generator[tuple[T, R]]
 
 
 class _Portable:
@@ -54,9 +53,9 @@ def as_executor(executor: Any) -> Executor:
 
 
 def run_on[T, R](
-    executor: Executor, function: Callable[[T], R], tasks: Iterator[T]
-) -> Batches[T, R]:
-    """Run tasks on an executor. Closing the generator cancels those that have not started."""
+    executor: Executor, function: Callable[[T], R], tasks: Iterator[T], cancel: bool = True
+) -> Results[T, R]:
+    """Run tasks on an executor. An early end withdraws those not yet started, if ``cancel``."""
     portable = _Portable(function)
     pending: dict[Future, T] = {}
     try:
@@ -65,17 +64,17 @@ def run_on[T, R](
                 pending[executor.submit(portable, task)] = task
             if not pending:
                 return
-            done = wait(pending, TICK, FIRST_COMPLETED).done
-            failed = [future for future in done if future.exception() is not None]
-            yield [(pending.pop(future), future.result()) for future in done.difference(failed)]
-            for future in failed:
-                future.result()
+            done = wait(pending, return_when=FIRST_COMPLETED).done
+            # Failures come last, so that they cost no finished result.
+            for future in sorted(done, key=lambda future: future.exception() is not None):
+                yield pending.pop(future), future.result()
     finally:
-        for future in pending:
-            future.cancel()
+        if cancel:
+            for future in pending:
+                future.cancel()
 
 
-def run_locally[T, R](cores: int, function: Callable[[T], R], tasks: Iterator[T]) -> Batches[T, R]:
+def run_locally[T, R](cores: int, function: Callable[[T], R], tasks: Iterator[T]) -> Results[T, R]:
     """Run tasks in this process, and move to worker processes once that takes long.
 
     The first task is not timed: it compiles, and so fills the caches that the workers read.
@@ -85,24 +84,22 @@ def run_locally[T, R](cores: int, function: Callable[[T], R], tasks: Iterator[T]
         if cores > 1 and deadline is not None and time.monotonic() > deadline:
             yield from _run_on_workers(cores, function, itertools.chain([task], tasks))
             return
-        yield [(task, function(task))]
+        yield task, function(task)
         deadline = deadline or time.monotonic() + PATIENCE
 
 
 def _run_on_workers[T, R](
     cores: int, function: Callable[[T], R], tasks: Iterator[T]
-) -> Batches[T, R]:
+) -> Results[T, R]:
     function = _Portable(function)
     function.__reduce__()  # fails here with its own message, which the pool would hide
     # New workers each time: kept ones would run the old code of a module reloaded since.
     pool = loky.ProcessPoolExecutor(cores, initializer=_follow, initargs=(os.getpid(),))
-    batches = run_on(pool, function, tasks)
     try:
-        for batch in batches:  # noqa: UP028, as `yield from` would cancel before the shutdown
-            yield batch
+        # Shutting down fails the pending futures, and loky cannot do that to cancelled ones.
+        yield from run_on(pool, function, tasks, cancel=False)
     finally:
         pool.shutdown(kill_workers=True)
-        batches.close()
 
 
 def _follow(parent: int) -> None:
