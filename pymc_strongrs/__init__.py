@@ -4,7 +4,14 @@ from pymc_strongrs import models, theory
 from pymc_strongrs.modelling.perturbation import perturb
 from pymc_strongrs.modelling.planting import plant
 from pymc_strongrs.modelling.spin import Spin
-from pymc_strongrs.plots import plot_multioverlaps
+from pymc_strongrs.plots import (
+    plot_calibration,
+    plot_fds,
+    plot_multioverlaps,
+    plot_sweep,
+    plot_variances,
+    plot_zeta,
+)
 from pymc_strongrs.report import diagnose
 from pymc_strongrs.sampling.enumeration import exact
 from pymc_strongrs.sampling.free_entropy import free_entropy
@@ -27,7 +34,12 @@ __all__ = [
     "nishimori",
     "perturb",
     "plant",
+    "plot_calibration",
+    "plot_fds",
     "plot_multioverlaps",
+    "plot_sweep",
+    "plot_variances",
+    "plot_zeta",
     "sample_replicas",
     "study",
     "theory",

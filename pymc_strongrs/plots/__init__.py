@@ -1,5 +1,14 @@
 """Plots built on arviz-plots."""
 
+from pymc_strongrs.plots.marginals import plot_calibration, plot_zeta
 from pymc_strongrs.plots.overlaps import plot_multioverlaps
+from pymc_strongrs.plots.scaling import plot_fds, plot_sweep, plot_variances
 
-__all__ = ["plot_multioverlaps"]
+__all__ = [
+    "plot_calibration",
+    "plot_fds",
+    "plot_multioverlaps",
+    "plot_sweep",
+    "plot_variances",
+    "plot_zeta",
+]
