@@ -1,7 +1,7 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint docs benchmark
 
 demo: $(VENV)/.has-package
 	$(BIN)/python examples/demo.py
@@ -13,6 +13,9 @@ lint: $(VENV)/.has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: $(VENV)/.has-docs
+	$(BIN)/python -m sphinx --quiet --fail-on-warning docs docs/_build
 
 # The peers pin their own versions of PyMC and NumPy, so they get an environment of their own.
 benchmark:

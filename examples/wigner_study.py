@@ -7,10 +7,10 @@ from functools import partial
 
 import pymc_strongrs as srs
 
-SNR, SIZES = 2.0, [100, 200, 400, 800]
+SNR, SIZES = 2.0, [100, 200, 400]
 
 build = partial(srs.models.spiked_wigner, snr=SNR)
-result = srs.study(build, SIZES, store="wigner.nc", random_seed=1)
+result = srs.study(build, SIZES, instances=40, store="wigner.nc", random_seed=1)
 
 summary = result["summary"].to_dataset()
 print(summary[["mean", "mcse", "total_var", "thermal_var", "quenched_var"]].to_dataframe())

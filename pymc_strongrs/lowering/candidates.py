@@ -1,6 +1,6 @@
 """Lower a model with bounded continuous variables, by giving each site a few candidate values.
 
-On its candidates a continuous site is a discrete one whose alphabet changes every few sweeps. So the
+On its candidates a continuous site is a discrete one whose alphabet keeps changing. So the
 lowering, its checks and the kernel all apply as they stand, provided that sites meet only in
 quadratic forms and linear predictors, whose matrices do not depend on the candidates.
 """

@@ -10,8 +10,9 @@ from pytensor.graph import Variable
 
 from pymc_strongrs.modelling.evaluate import leaf_value
 from pymc_strongrs.modelling.support import default_values, is_discrete, support_of
-from pymc_strongrs.statistics.trace import FORMAT_VERSION
 from pymc_strongrs.support import Support
+
+FORMAT_VERSION = 1  # of the entries described in docs/trace-format.md
 
 
 def model_view(model: pm.Model, **attributes: Any) -> pm.Model:

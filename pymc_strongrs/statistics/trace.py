@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from pymc_strongrs.modelling.marks import FORMAT_VERSION
 from pymc_strongrs.statistics.binary import BinaryReplicas
 from pymc_strongrs.statistics.replicas import Replicas
 from pymc_strongrs.statistics.support import Support, resolve_support
 
-FORMAT_VERSION = 1
-STUDY_FORMAT_VERSION = 1
-SAMPLE_DIMS = ("chain", "draw")
+STUDY_SAMPLE_DIMS = ("chain", "draw")
 MIN_DRAWS = 4
 
 type Trace = xr.DataTree | xr.Dataset

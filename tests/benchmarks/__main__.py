@@ -4,10 +4,10 @@ import importlib
 import os
 import sys
 
-NAMES = ["flips", "user_models"]
+NAMES = ["flips", "user_models", "soft_spins", "product", "memory", "predictions"]
 
 if __name__ == "__main__":
     # Every sampler gets one thread unless a benchmark asks for more.
-    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", RAYON_NUM_THREADS="1")
     for name in sys.argv[1:] or NAMES:
         importlib.import_module(f"tests.benchmarks.{name}").main()

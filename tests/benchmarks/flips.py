@@ -1,9 +1,14 @@
 """The cost of an attempted flip on one thread, against C++ Ising samplers and PyMC's own step."""
 
+from functools import partial
+
+import arviz as az
 import dimod
 import numpy as np
 import openjij.cxxjij as cxxjij
+import peapods
 import pymc as pm
+import pytensor.tensor as pt
 from dwave.samplers import SimulatedAnnealingSampler
 from scipy import sparse
 
@@ -77,6 +82,50 @@ def against_cpp():
         yield name, many, one, *peers, min(peers) / many, min(peers) / one
 
 
+def against_peapods():
+    for side in (10, 24):
+        n, temperature = side**3, 1.5
+        bonds = np.random.default_rng(side).choice([-1.0, 1.0], (side, side, side, 3))
+        with pm.Model() as model:
+            s = srs.Spin("s", shape=bonds.shape[:3])
+            field = sum(bonds[..., axis] * pt.roll(s, -1, axis) for axis in range(3))
+            pm.Potential("energy", s * field / temperature)
+        sweeps = 4_000_000 // n
+        peer = peapods.Ising(bonds.shape[:3], bonds, np.array([temperature]), n_replicas=32)
+        theirs = seconds(partial(peer.sample, sweeps, warmup_ratio=0.99)) / (32 * n * sweeps) * 1e9
+        mine = ours(model, n, 32, sweeps)
+        yield f"3D glass, N = {n:,}", mine, theirs, theirs / mine
+
+
+def effective_samples():
+    """Yield ESS per second of the overlap's size, from ESS per sweep and the time per flip."""
+    for name, model, sites, weights in (sparse_case(2_000), dense_case(500, 2)):
+        truth = model["sigma_true"].get_value()
+        n, options = len(truth), {"random_seed": 1, "progressbar": False}
+        heat_bath = srs.sample_replicas(model, replicas=16, draws=2000, sweeps=1, **options)
+
+        # Both peers sweep in order with Metropolis's rule; dwave-samplers supplies the chains.
+        problem = dimod.BQM.from_numpy_vectors(np.zeros(n), (*sites, -weights), 0, "SPIN")
+        state, metropolis = (np.tile(truth, (8, 1)), range(n)), []
+        for seed in range(2100):
+            result = SimulatedAnnealingSampler().sample(
+                problem, num_sweeps=1, beta_range=(1, 1), initial_states=state, seed=seed
+            )
+            state = result.record.sample, result.variables
+            metropolis.append(state[0][:, np.argsort(list(state[1]))])
+
+        def per_sweep(draws, truth=truth):
+            return az.ess(np.abs(draws @ truth.astype(float))) / np.prod(draws.shape[:2])
+
+        mine, theirs = (
+            per_sweep(heat_bath.posterior["sigma"].values),
+            per_sweep(np.stack(metropolis[100:], 1)),
+        )
+        peer_ns = min(dwave(n, sites, weights, 500), openjij(n, sites, weights, 1000))
+        rates = mine / ours(model, n, 32, 2000) / n * 1e9, theirs / peer_ns / n * 1e9
+        yield name, mine, theirs, *rates, rates[0] / rates[1]
+
+
 def against_pymc():
     for name, model, sites, weights in (sparse_case(10_000), dense_case(1_000, 2)):
         n = len(model["sigma_true"].get_value())
@@ -96,5 +145,8 @@ def against_pymc():
 def main():
     header = ["Model", "32 replicas", "One chain", "dwave-samplers", "OpenJij"]
     report("ns per attempted flip", [*header, "Ratio, 32", "Ratio, one"], against_cpp())
+    report("ns per attempted flip", ["Model", "32 replicas", "peapods", "Ratio"], against_peapods())
+    header = ["Model", "ESS per sweep", "Peer", "ESS/s", "Faster peer", "Ratio"]
+    report("Effective samples of the overlap with the truth", header, effective_samples())
     header = ["Model", "SpinMetropolis", "BinaryGibbsMetropolis", "Ratio"]
     report("ms per sweep through pm.sample", header, against_pymc())
