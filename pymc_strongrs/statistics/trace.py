@@ -11,7 +11,8 @@ from pymc_strongrs.statistics.binary import BinaryReplicas
 from pymc_strongrs.statistics.replicas import Replicas
 from pymc_strongrs.statistics.support import Support, resolve_support
 
-STUDY_SAMPLE_DIMS = ("chain", "draw")
+STUDY_FORMAT_VERSION = 1
+SAMPLE_DIMS = ("chain", "draw")
 MIN_DRAWS = 4
 
 type Trace = xr.DataTree | xr.Dataset
