@@ -134,7 +134,7 @@ def _log_density(stats: xr.Dataset) -> xr.DataArray | None:
 
 
 def _thin(draws: xr.DataArray, count: int) -> np.ndarray:
-    chosen = draws.values[:, evenly_spaced(draws.shape[1], count)]
+    chosen = draws.values.take(evenly_spaced(draws.shape[1], count), axis=1)
     return chosen.reshape(*chosen.shape[:2], -1)
 
 

@@ -13,6 +13,9 @@ from pymc_strongrs.statistics.support import Support, blocks
 PAIRED_DRAWS = 512  # Draws of all chains together whose overlaps are taken in pairs.
 MIN_PAIRED_DRAWS = 8  # For each chain that has as many.
 MAX_LABELS = 64  # A longer alphabet is read as ordered numbers.
+POWER_ITERATIONS = 8
+# Kurtosis less squared skewness is 1 for two points, and at least this for any law with one peak.
+ONE_PEAK = 189 / 125
 ROUNDING = 1e-5  # Products are in single precision.
 
 
@@ -45,9 +48,10 @@ def embed(values: np.ndarray, support: Support) -> np.ndarray:
         spins = np.subtract(values, (support.high + support.low) / 2, dtype=np.float32)
         spins /= (support.high - support.low) / 2
         return spins[..., None, :]
-    corners = support.to_labels(values)[..., None, :] == np.arange(support.levels)[:, None]
-    share = np.float32(1 / support.levels)
-    return (corners - share) / np.sqrt(1 - share)
+    share = 1 / support.levels
+    corners = ((np.eye(support.levels) - share) / np.sqrt(1 - share)).astype(np.float32)
+    labels = support.to_labels(values)
+    return np.stack([axis.take(labels) for axis in corners], axis=-2)
 
 
 class Cloud:
@@ -120,14 +124,15 @@ class Cloud:
         return self._across_chains(self._products**2)
 
     def coupling(self) -> tuple[float, float]:
-        """Give the number of sites that move together, with its jackknife error over chains.
+        """Give the number of sites that move together, with its error over chains.
 
         It is the sum of squared covariances over the same sum for independent sites. One free site
-        is added to the latter, so that a posterior with hardly any variance gives 0.
+        is added to the latter, so that a posterior with hardly any variance gives 0. If the
+        draws have two peaks along their main direction, it is at least the variance along it.
         """
         mean, error = _mean_and_error(self.squared_covariances)
         scale = self._independent + self._unit**2
-        return mean / scale, 2 * error / scale
+        return max((mean / scale, 2 * error / scale), self._jump)
 
     def memory(self, shortest: float, longest: float) -> tuple[float, float]:
         """Give the share of the variance that a chain keeps over some lags, with its error.
@@ -156,6 +161,22 @@ class Cloud:
         to_chains = np.where(self._apart, self._to_truth.min(axis=1), np.inf)
         scale = 2 * self.n_sites
         return Standing.among(scores / scale, to_chains.min(axis=1).mean() / scale, self.resolution)
+
+    @cached_property
+    def _jump(self) -> tuple[float, float]:
+        """The variance between two peaks, in sites, and its error; 0 if there is one peak."""
+        gram = self._products.reshape(self._to_truth.size, -1)
+        position = gram[gram.diagonal().argmax()]
+        if not position.any():
+            return 0.0, 0.0
+        for _ in range(POWER_ITERATIONS):
+            position = gram @ (position / np.linalg.norm(position))
+        score = (position - position.mean()) / max(position.std(), ROUNDING)
+        square = score * score
+        if np.mean(square * square) - np.mean(square * score) ** 2 >= ONE_PEAK:
+            return 0.0, 0.0
+        variance = np.linalg.norm(position) / len(gram) / self._unit
+        return _mean_and_error(variance * square.reshape(self.n_chains, -1).mean(axis=1))
 
     @cached_property
     def _between(self) -> np.ndarray:

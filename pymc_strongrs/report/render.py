@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pymc_strongrs.report.result import Check, Report
 
-WIDTH = 88
+WIDTH = 100
 MARKS = {"consistent": "ok", "violated": "FAIL", "inconclusive": "?"}
 COLOURS = {"consistent": "#2e8b57", "violated": "#d64541", "inconclusive": "#c77c02"}
 MEANINGS = {

@@ -82,8 +82,8 @@ ADVICE = {
     Cause.INFEASIBLE: "These draws are not from the posterior. Sample again with "
     "sample_replicas(model, tempering=True) and a higher max_tune=.",
     Cause.FROZEN: "Do not read the narrow spread as certainty. Sample with "
-    "sample_replicas(model, tempering=True), which starts the chains apart and can cross hard "
-    "constraints. If that was done, raise max_tune= and sweeps=, or try a smaller problem.",
+    "sample_replicas(model), which starts the chains apart, and with tempering=True if the model "
+    "has hard constraints. If that was done, raise max_tune= and sweeps=, or try fewer sites.",
     Cause.UNMIXED: "Sample for longer. In sample_replicas, leave tune= out so that the warm-up "
     "watches the chains, and raise max_tune= and sweeps=. In pm.sample, raise tune= and draws=.",
     Cause.METASTABLE: "The replicas can be far from the posterior even if they agree, and "

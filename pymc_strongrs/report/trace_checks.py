@@ -42,11 +42,13 @@ def _amount(e: Evidence) -> Check:
     if e.chains < 2:
         check = Check("amount", "chains", e.chains, None, "")
         return check.unclear(Cause.TOO_LITTLE, "One chain has nothing to be compared with.")
+    if e.started_apart and e.sweeps < limits.WARM_SWEEPS:
+        check = Check("amount", "sweeps, warm-up included", e.sweeps, None, "")
+        finding = f"Chains need {limits.WARM_SWEEPS} or more to show that they have mixed."
+        return check.unclear(Cause.UNMIXED, finding)
     if e.draws < limits.MIN_CHAIN_DRAWS:
         check = Check("amount", "draws in each chain", e.draws, None, "")
         finding = f"It takes {limits.MIN_CHAIN_DRAWS} to see whether chains have mixed."
-        if e.started_apart and e.sweeps < limits.WARM_SWEEPS:
-            return check.unclear(Cause.UNMIXED, f"{finding} They ran {e.sweeps:.0f} sweeps.")
         return check.unclear(Cause.TOO_LITTLE, finding)
     if e.sites < limits.MIN_SITES:
         finding = (
@@ -64,6 +66,8 @@ def _amount(e: Evidence) -> Check:
 def _movement(e: Evidence) -> Check:
     count = e.frozen_sites * e.sites
     finding = "All chains agree on their values." if count else "Every site was seen to change."
+    if count and not e.started_apart:
+        finding += " That is a comfort only if they started apart."
     check = Check("movement", "sites never seen to move", count, None, finding)
     if e.draws < limits.MIN_CHAIN_DRAWS:
         return check.in_doubt()
