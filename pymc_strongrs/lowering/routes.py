@@ -19,7 +19,7 @@ class Term:
 def _reason(term: Term, piece: Piece) -> str:
     match piece:
         case Factors() if not piece.table.sites:
-            return "it is the same in every state"
+            return "the same in every state"
         case Factors():
             return f"each element reads at most {len(piece.table.sites)} site(s)"
         case Quadratic():

@@ -3,9 +3,6 @@
 import functools
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from time import perf_counter
 
 import numpy as np
 
@@ -13,42 +10,9 @@ from pymc_strongrs.kernels import alphabets, ising, problem
 from pymc_strongrs.kernels.random import seed_streams
 from pymc_strongrs.kernels.vector import lanes_of
 from pymc_strongrs.lowering.lowered import Lowered
+from pymc_strongrs.sampling.threads import Task, Threads
 
-MIN_THREADED_SECONDS = 3e-4  # shorter work is done before another thread wakes up
 MAX_ANNEALING_SWEEPS = 2048
-
-
-class Threads:
-    """A pool that is used only for work long enough to gain from it."""
-
-    def __init__(self, count: int) -> None:
-        self.count = count
-        self._pool = ThreadPoolExecutor(count) if count > 1 else None
-        self._seconds_per_unit = 0.0
-
-    def run(self, tasks: Sequence[Callable[[], None]], units: int) -> None:
-        """Run tasks whose cost is proportional to ``units``, and wait for them."""
-        started, used = perf_counter(), 1
-        if self._pool and self._seconds_per_unit * units > MIN_THREADED_SECONDS:
-            used = min(self.count, len(tasks))
-            shares = [tasks[first::used] for first in range(used)]
-            for future in [self._pool.submit(_run_all, share) for share in shares]:
-                future.result()
-        else:
-            _run_all(tasks)
-        self._seconds_per_unit = (perf_counter() - started) * used / max(units, 1)
-
-    def __enter__(self) -> "Threads":
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        if self._pool:
-            self._pool.shutdown()
-
-
-def _run_all(tasks: Sequence[Callable[[], None]]) -> None:
-    for task in tasks:
-        task()
 
 
 class Chains(ABC):
@@ -100,19 +64,32 @@ class Chains(ABC):
 class KernelChains(Chains):
     """Chains whose sweeps are single calls to a kernel, shared out among threads."""
 
+    _tasks_per_stage: int
+
     def advance(
         self, sweeps: int, count: int = 1, draws: np.ndarray | None = None, first: int = 0
     ) -> np.ndarray:
         """Do as `Chains.advance`."""
-        scores = np.empty((len(self), count, 3))
         draws = np.empty((len(self), 0, 0), np.int8) if draws is None else draws
-        self.threads.run(self._tasks(sweeps, draws, first, scores), sweeps * count * len(self))
-        return scores
+        # Three groups keep two threads busy only if they take turns, so the draws are cut up.
+        uneven = (
+            self._tasks_per_stage > self.threads.count
+            and self._tasks_per_stage % self.threads.count
+        )
+        parts = min(self.threads.count if uneven else 1, max(count, 1))
+        bounds = [count * part // parts for part in range(parts + 1)]
+        scores = [np.empty((len(self), b - a, 3)) for a, b in itertools.pairwise(bounds)]
+        stages = [
+            self._tasks(sweeps, draws, first + a, out)
+            for a, out in zip(bounds, scores, strict=False)
+        ]
+        self.threads.run(stages, sweeps * count * len(self))
+        return scores[0] if parts == 1 else np.concatenate(scores, axis=1)
 
     @abstractmethod
     def _tasks(
         self, sweeps: int, draws: np.ndarray, first: int, scores: np.ndarray
-    ) -> list[Callable[[], None]]: ...
+    ) -> list[Task]: ...
 
     @abstractmethod
     def reseed(self, rng: np.random.Generator) -> None:
@@ -136,11 +113,10 @@ class SpinChains(KernelChains):
             own = streams[np.minimum(first + np.arange(ising.LANES), len(streams) - 1)]
             self._groups.append(ising.allocate(lowered.couplings, states[chosen], own))
             ising.start(lowered.couplings, self._groups[-1])
+        self._tasks_per_stage = len(self._groups)
 
-    def _tasks(
-        self, sweeps: int, draws: np.ndarray, first: int, scores: np.ndarray
-    ) -> list[Callable[[], None]]:
-        tasks: list[Callable[[], None]] = []
+    def _tasks(self, sweeps: int, draws: np.ndarray, first: int, scores: np.ndarray) -> list[Task]:
+        tasks: list[Task] = []
         for number, group in enumerate(self._groups):
             own = slice(number * self._width, (number + 1) * self._width)
             group.beta[: len(self.beta[own])] = self.beta[own]
@@ -174,10 +150,9 @@ class AlphabetChains(KernelChains):
             (slice(first, last), problem.allocate(lowered.problem))
             for first, last in itertools.pairwise(bounds)
         ]
+        self._tasks_per_stage = len(self._shares)
 
-    def _tasks(
-        self, sweeps: int, draws: np.ndarray, first: int, scores: np.ndarray
-    ) -> list[Callable[[], None]]:
+    def _tasks(self, sweeps: int, draws: np.ndarray, first: int, scores: np.ndarray) -> list[Task]:
         return [
             functools.partial(
                 alphabets.advance,

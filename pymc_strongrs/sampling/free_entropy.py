@@ -20,10 +20,10 @@ from pymc_strongrs.modelling.marks import stored_truths
 from pymc_strongrs.modelling.support import find_signal, require_finite
 from pymc_strongrs.resources import available_cores, progress_bar
 from pymc_strongrs.sampling import warmup
-from pymc_strongrs.sampling.chains import Threads
 from pymc_strongrs.sampling.run import Run
 from pymc_strongrs.sampling.starts import NO_FEASIBLE_STATE, draw_starts
 from pymc_strongrs.sampling.tempering import Tempered
+from pymc_strongrs.sampling.threads import Threads
 from pymc_strongrs.seeding import generator
 
 

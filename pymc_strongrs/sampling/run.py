@@ -9,10 +9,11 @@ from rich.progress import Progress
 from pymc_strongrs.kernels.random import seed_streams
 from pymc_strongrs.lowering.lowered import Lowered
 from pymc_strongrs.sampling import warmup
-from pymc_strongrs.sampling.chains import Chains, Threads
+from pymc_strongrs.sampling.chains import Chains
 from pymc_strongrs.sampling.soft import SWEEPS_PER_OFFER
 from pymc_strongrs.sampling.starts import start_chains
 from pymc_strongrs.sampling.tempering import TUNING_ROUNDS, Tempered
+from pymc_strongrs.sampling.threads import Threads
 
 BATCH_SECONDS = 0.1  # between chances to show progress and to notice Ctrl-C
 SWEEPS_RANGE = (4, 32)  # for each draw, when the warm-up chooses

@@ -6,7 +6,8 @@ import numpy as np
 
 from pymc_strongrs.kernels.random import seed_streams
 from pymc_strongrs.lowering.candidates import CandidateBlock, SoftLowered
-from pymc_strongrs.sampling.chains import AlphabetChains, Chains, Threads, constraint_price
+from pymc_strongrs.sampling.chains import AlphabetChains, Chains, constraint_price
+from pymc_strongrs.sampling.threads import Threads
 
 SWEEPS_PER_OFFER = 4  # candidates cost more to evaluate than to sweep
 MIRROR_RATES = {True: 0.5, False: 0.125}  # for each offer of candidates, while tuning and after

@@ -7,8 +7,9 @@ import numpy as np
 
 from pymc_strongrs.lowering.candidates import SoftLowered
 from pymc_strongrs.lowering.lowered import Lowered
-from pymc_strongrs.sampling.chains import AlphabetChains, SpinChains, Threads
+from pymc_strongrs.sampling.chains import AlphabetChains, SpinChains
 from pymc_strongrs.sampling.soft import SoftChains
+from pymc_strongrs.sampling.threads import Threads
 
 NO_FEASIBLE_STATE = (
     "No state of {names} was found in which the model's log-density is finite. Check that the "

@@ -17,8 +17,9 @@ from pymc_strongrs.arguments import check_count
 from pymc_strongrs.lowering.lowered import Lowered
 from pymc_strongrs.lowering.routes import Routes
 from pymc_strongrs.modelling.spin import SpinRV
-from pymc_strongrs.sampling.chains import KernelChains, Threads
+from pymc_strongrs.sampling.chains import KernelChains
 from pymc_strongrs.sampling.starts import NO_FEASIBLE_STATE, start_chains
+from pymc_strongrs.sampling.threads import Threads
 
 _log = logging.getLogger("pymc")
 _FIRST = np.zeros(1, int)

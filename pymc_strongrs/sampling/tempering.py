@@ -9,8 +9,9 @@ import numpy as np
 from pymc_strongrs.kernels.random import seed_streams
 from pymc_strongrs.lowering.lowered import Lowered
 from pymc_strongrs.resources import require_memory
-from pymc_strongrs.sampling.chains import Threads, constraint_price
+from pymc_strongrs.sampling.chains import constraint_price
 from pymc_strongrs.sampling.starts import start_chains
+from pymc_strongrs.sampling.threads import Threads
 
 FIRST_RUNGS = 8
 MAX_RUNGS = 256

@@ -13,11 +13,12 @@ from pymc_strongrs.lowering.lowered import Lowered
 from pymc_strongrs.modelling.support import is_finite
 from pymc_strongrs.resources import progress_bar
 from pymc_strongrs.sampling import traces
-from pymc_strongrs.sampling.chains import Threads, log_density
+from pymc_strongrs.sampling.chains import log_density
 from pymc_strongrs.sampling.plan import Plan
 from pymc_strongrs.sampling.run import Draws, Run, default_sweeps
 from pymc_strongrs.sampling.starts import NO_FEASIBLE_STATE, draw_starts
 from pymc_strongrs.sampling.tempering import Tempered
+from pymc_strongrs.sampling.threads import Threads
 from pymc_strongrs.sampling.warmup import WarmUp
 
 

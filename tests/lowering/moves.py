@@ -6,8 +6,9 @@ from numba import njit
 from pymc_strongrs.kernels import problem, terms
 from pymc_strongrs.kernels.random import seed_streams
 from pymc_strongrs.lowering.live import Guards, Recording
-from pymc_strongrs.sampling.chains import Threads, log_density
+from pymc_strongrs.sampling.chains import log_density
 from pymc_strongrs.sampling.starts import start_chains
+from pymc_strongrs.sampling.threads import Threads
 
 
 @njit

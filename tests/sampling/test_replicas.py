@@ -36,8 +36,8 @@ def assert_exact(model, trace):
 )
 def test_draws_do_not_depend_on_the_cores(model, options):
     model = model()
-    one, three = (srs.sample_replicas(model, cores=c, **options, **QUIET) for c in (1, 3))
-    xr.testing.assert_equal(one.posterior["sigma"], three.posterior["sigma"])
+    one, two = (srs.sample_replicas(model, cores=c, **options, **QUIET) for c in (1, 2))
+    xr.testing.assert_equal(one.posterior["sigma"], two.posterior["sigma"])
     assert one.posterior["sigma"].dtype == np.int8
 
 
