@@ -80,9 +80,11 @@ class Sample(NamedTuple):
         if self.truth is not None:
             groups["constant_data"] = xr.Dataset({"x_true": ("site", self.truth)})
         tree = align(xr.DataTree.from_dict(groups), "x", label_dims=(), support=self.support)
-        controls = None if self.controls is None else tree["control/x"].values
+        controls = None if self.controls is None else np.asarray(tree["control/x"])
         undone = tree["posterior"].attrs["aligned_symmetry"]
-        return self._replace(replicas=tree["posterior/x"].values, controls=controls, undone=undone)
+        return self._replace(
+            replicas=np.asarray(tree["posterior/x"]), controls=controls, undone=undone
+        )
 
 
 def trace_evidence(

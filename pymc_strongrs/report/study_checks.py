@@ -20,18 +20,19 @@ N_CHECKS = 7  # They share the false alarms equally, and each shares its part am
 type Tally = dict[int, list[list[Check]]]  # The checks of each instance, by size.
 
 
-def swept_parameters(study: xr.DataTree) -> list[str]:
-    """Name the dimensions of the study's grid."""
-    return [str(dim) for dim in study["summary/n_instances"].dims if dim != "n"]
+def study_axes(study: xr.DataTree) -> dict[str, list]:
+    """Give the values of ``n`` and of each swept parameter."""
+    counts = study["summary"].dataset["n_instances"]
+    return {str(dim): counts[dim].values.tolist() for dim in counts.dims}
 
 
 def study_checks(study: xr.DataTree) -> list[Check]:
     """Give the checks in order of precedence, each at the first point of the grid to fail it."""
-    names = swept_parameters(study)
-    points = list(itertools.product(*(study["summary"][name].values.tolist() for name in names)))
+    grid = {name: values for name, values in study_axes(study).items() if name != "n"}
+    points = list(itertools.product(*grid.values()))
     by_point = []
     for values in points:
-        point = dict(zip(names, values, strict=True))
+        point = dict(zip(grid, values, strict=True))
         checks = _Point(study, point, N_CHECKS * len(points)).checks()
         place = ", ".join(f"{name} = {value}" for name, value in point.items())
         by_point.append(
@@ -108,8 +109,8 @@ class _Point:
         mean, each = self._group("nishimori"), self._group("instances/nishimori")
         # The scatter between instances is too small where a wrong site is a rare event.
         expected = np.sqrt((each["spread"] ** 2).mean("instance") / each["z"].count("instance"))
-        error = np.fmax(np.fmax(mean["mcse"], expected), 1e-12)
-        value, error, where = _most_significant(mean["difference"], error)
+        errors = xr.ufuncs.fmax(mean["mcse"], expected).clip(1e-12)
+        value, error, where = _most_significant(mean["difference"], errors)
         figure = f"change in {where['quantity']} when the truth is a replica, at n = {where['n']}"
         finding = "On average the truth behaves as one more draw."
         check = Check("nishimori", figure, value, error, finding)

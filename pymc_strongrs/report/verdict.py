@@ -6,7 +6,7 @@ import xarray as xr
 
 from pymc_strongrs.report.evidence import Evidence, trace_evidence
 from pymc_strongrs.report.result import Report
-from pymc_strongrs.report.study_checks import study_checks, swept_parameters
+from pymc_strongrs.report.study_checks import study_axes, study_checks
 from pymc_strongrs.report.trace_checks import trace_checks
 from pymc_strongrs.statistics import read_signal
 from pymc_strongrs.statistics.trace import Trace, is_study
@@ -66,6 +66,5 @@ def diagnose(
 
 
 def _describe(study: xr.DataTree) -> str:
-    summary = study["summary"]
-    axes = (f"{name} = {summary[name].values.tolist()}" for name in ["n", *swept_parameters(study)])
-    return f"Examined: {summary['n_instances'].sum().item():,.0f} instances at {', '.join(axes)}."
+    axes = ", ".join(f"{name} = {values}" for name, values in study_axes(study).items())
+    return f"Examined: {study['summary/n_instances'].sum().item():,.0f} instances at {axes}."

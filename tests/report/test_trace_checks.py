@@ -82,7 +82,7 @@ FAULTS = {
         ("states", "violated", "several states"),
     ),
     "two states and their mirrors": (
-        trace(around(np.where(COINS, CENTRE, OTHER) * np.sign(LP)[..., None])),
+        trace(around(np.where(COINS, CENTRE, OTHER) * np.sign(LP)[..., None], 0.1)),
         ("states", "violated", "several states"),
     ),
     "mirrors": (
