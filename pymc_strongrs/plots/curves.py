@@ -17,6 +17,18 @@ VISUALS = (
 )
 
 
+def with_layout(panels: int, backend: str | None, options: Mapping[str, Any]) -> dict[str, Any]:
+    """Add a backend and a figure that fits the panels to the options of a `PlotCollection`."""
+    wrap, backend = options.get("col_wrap", 4), backend or rcParams["plot.backend"]
+    columns = min(panels, wrap)
+    size = np.multiply(PANEL_INCHES, (max(columns, 1.5), -(-panels // columns)))
+    figure = {"figsize": tuple(size)} | (
+        {"layout": "constrained"} if backend == "matplotlib" else {}
+    )
+    figure |= options.get("figure_kwargs", {})
+    return {**options, "backend": backend, "col_wrap": wrap, "figure_kwargs": figure}
+
+
 class Curves:
     """A figure with one curve for each ``hue``, and one panel for each remaining label.
 
@@ -47,18 +59,11 @@ class Curves:
         self.panels = [dim for dim in values.dims if dim not in (along, hue)]
         if plot_collection is None:
             count = int(np.prod([values.sizes[dim] for dim in self.panels]))
-            columns = min(count, pc_kwargs.setdefault("col_wrap", 4))
-            size = np.multiply(PANEL_INCHES, (max(columns, 1.5), -(-count // columns)))
-            figure = {"figsize": tuple(size), **pc_kwargs.pop("figure_kwargs", {})}
-            if (backend := backend or rcParams["plot.backend"]) == "matplotlib":
-                figure.setdefault("layout", "constrained")
             plot_collection = PlotCollection.wrap(
                 values.to_dataset(name="value"),
                 cols=self.panels or ["__variable__"],
                 aes={"color": [hue]} if hue in values.dims else {},
-                backend=backend,
-                figure_kwargs=figure,
-                **pc_kwargs,
+                **with_layout(count, backend, pc_kwargs),
             )
         self.plots = plot_collection
 

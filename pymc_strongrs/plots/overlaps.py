@@ -8,6 +8,7 @@ import xarray as xr
 from arviz_plots import PlotCollection, plot_dist
 from arviz_stats import histogram
 
+from pymc_strongrs.plots.curves import with_layout
 from pymc_strongrs.statistics.overlaps import (
     DEFAULT_ORDERS,
     overlap_name,
@@ -71,7 +72,9 @@ def plot_multioverlaps(
         histograms = xr.Dataset({name: _histogram(values) for name, values in samples.items()})
         kwargs["stats"] = {"dist": histograms, **kwargs.get("stats", {})}
         visuals.setdefault("face", {})
-    kwargs.update(sample_dims=["sample"], backend=backend, visuals=visuals)
+    kwargs.update(sample_dims=["sample"], visuals=visuals)
+    if "plot_collection" not in kwargs:
+        kwargs = with_layout(len(samples), backend, kwargs)
     return plot_dist(xr.DataTree.from_dict({"posterior": samples}), **kwargs)
 
 
