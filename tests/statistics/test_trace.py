@@ -1,6 +1,9 @@
+import itertools
 import subprocess
 import sys
+from pathlib import Path
 
+import arviz as az
 import numpy as np
 import pytest
 import xarray as xr
@@ -61,3 +64,11 @@ def test_netcdf_gives_the_same_numbers_in_a_new_process(tmp_path):
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     xr.testing.assert_equal(xr.load_dataset(tmp_path / "result.nc"), fds(trace))
+
+
+def test_a_file_written_by_arviz_0_20_gives_the_plain_overlap():
+    trace = az.from_netcdf(Path(__file__).with_name("arviz_0_20.nc"))
+    spins = 2.0 * trace.posterior["z"].values - 1
+    expected = np.mean([a * b for a, b in itertools.combinations(spins, 2)])
+    assert srs.multioverlaps(trace, orders=[2])["mean"].item() == pytest.approx(expected)
+    assert np.isfinite(srs.nishimori(trace)["z"]).all()
