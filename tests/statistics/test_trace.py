@@ -70,5 +70,5 @@ def test_a_file_written_by_arviz_0_20_gives_the_plain_overlap():
     trace = az.from_netcdf(Path(__file__).with_name("arviz_0_20.nc"))
     spins = 2.0 * trace.posterior["z"].values - 1
     expected = np.mean([a * b for a, b in itertools.combinations(spins, 2)])
-    assert srs.multioverlaps(trace, orders=[2])["mean"].item() == pytest.approx(expected)
-    assert np.isfinite(srs.nishimori(trace)["z"]).all()
+    assert multioverlaps(trace, orders=[2])["mean"].item() == pytest.approx(expected)
+    assert np.isfinite(nishimori(trace)["z"]).all()
