@@ -8,6 +8,11 @@ from tests.report import cases
 FIRST_SEED = 10_000  # the tests and the choice of limits use small seeds
 STUDY_SIZES = (100, 200, 400)
 
+
+def full_wigner_study(sizes, seed):
+    return cases.wigner_study(sizes, seed, instances=100)
+
+
 # Each case with its sizes, the cause that it should be given, and the number of seeds.
 CASES = [
     (cases.wigner, (100, 300), None, 100),
@@ -23,6 +28,7 @@ CASES = [
     (cases.wigner, (2000,), None, 10),
     (cases.censored, (3000,), None, 20),
     (cases.wigner_study, (STUDY_SIZES,), None, 10),
+    (full_wigner_study, (STUDY_SIZES,), None, 10),
     (cases.censored_study, (STUDY_SIZES,), None, 10),
 ]
 

@@ -42,7 +42,7 @@ def test_the_hard_phase_of_the_tensor_is_metastable():
 
 def test_chains_frozen_by_hard_constraints_are_inconclusive():
     for seed in range(2):
-        model = srs.models.perceptron(60, alpha=1.0, random_seed=seed)
+        model = srs.models.ldpc(96, noise=0.1, random_seed=seed)
         idata = cases.sample(model, seed, tempering=False, max_tune=256, draws=40)
         assert srs.diagnose(idata).verdict == "inconclusive"
 
