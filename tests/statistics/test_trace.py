@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from pymc_strongrs.statistics import fds, multioverlaps
+from pymc_strongrs.statistics import fds, multioverlaps, nishimori
 from tests.statistics.enumeration import make_trace
 
 DRAWS = np.random.default_rng(0).choice([-1, 1], size=(4, 20, 3, 5)).astype(np.int8)
