@@ -312,6 +312,42 @@ def scattered_sums(p):
     pm.Laplace("y", total, 1, observed=Y[5:8])
 
 
+@form(FACTORS)
+def mixture_with_its_own_covariances(p):
+    z, factor = labels(), pt.as_tensor(np.tril(X[:6, :2].reshape(3, 2, 2), -1) + np.eye(2))
+    pm.MvNormal("y", p("mu", X[:3, :2])[z], chol=(factor * p("sd", 1.0))[z], observed=X[5:10, :2])
+
+
+@form(FACTORS)
+def one_hot_mixture(p):
+    member = pt.extra_ops.to_one_hot(labels(), 3)
+    pm.Normal("y", member @ p("mu", [-1, 0, 2]), observed=Y[:5])
+
+
+@form(LINK)
+def ordinal_selection(p):
+    eta = X @ (bits(9) * p("beta", Y[:9]))
+    pm.OrderedLogistic("y", eta, np.array([-0.5, 0.6]), observed=BITS + BITS[::-1], compute_p=False)
+
+
+@form(LINK)
+def softmax_selection(p):
+    logits = X @ (bits(9)[:, None] * p("beta", J[:, :3] * 4))
+    pm.Categorical("y", logit_p=logits, observed=BITS + BITS[::-1])
+
+
+@form(QUADRATIC)
+def level_shifts(p):
+    pm.Normal("y", pt.cumsum(bits(9) * p("jump", Y[:9])), observed=Y[9:18])
+
+
+@form(FACTORS)
+def ordered_change_points(p):
+    first = pm.DiscreteUniform("z", 0, 7)
+    second, time = pm.DiscreteUniform("w", first, 7), np.arange(8)
+    pm.Normal("y", p("a", 1.0) * ((time >= first) & (time < second)), observed=Y[:8])
+
+
 @form(GENERAL)
 def sorted_values(p):
     pm.Normal("y", pt.cumsum(pt.sort(labels() * p("a", Y[:5]))), 2, observed=Y[5:10])

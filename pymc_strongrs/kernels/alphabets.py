@@ -5,6 +5,8 @@ At inverse temperature beta a state has weight ``exp(single + beta * interaction
 constraint than it does already.
 """
 
+from typing import Any
+
 import numpy as np
 
 from pymc_strongrs.kernels.elementary import exp
@@ -25,6 +27,22 @@ def _below(count: int, stream: np.ndarray) -> int:
 @inlined
 def _accepts(gain: float, stream: np.ndarray) -> bool:
     return uniform(stream) * (1 + np.exp(-gain)) < 1
+
+
+@inlined
+def _gain(new: Any, old: Any, beta: float, price: float) -> float:
+    return new[0] - old[0] + beta * (new[1] - old[1]) - price * (new[2] - old[2])
+
+
+@inlined
+def _two_labels(levels: int, stream: np.ndarray) -> tuple[int, int]:
+    one = _below(levels, stream)
+    return one, (one + 1 + _below(levels - 1, stream)) % levels
+
+
+@inlined
+def _swapped(value: int, one: int, two: int) -> int:
+    return two if value == one else one if value == two else value
 
 
 @inlined
@@ -87,13 +105,37 @@ def _exchange(
     first, second = state[one], state[two]
     if first == second or min(problem.unary[one, second], problem.unary[two, first]) == -np.inf:
         return
-    single, interactions, broken = score[0], score[1], score[2]
+    before = score[0], score[1], score[2]
     _force(problem, scratch, state, one, second)
     _force(problem, scratch, state, two, first)
-    gain = score[0] - single + beta * (score[1] - interactions) - price * (score[2] - broken)
-    if not _accepts(gain, stream):
+    if not _accepts(_gain(score, before, beta, price), stream):
         _force(problem, scratch, state, two, second)
         _force(problem, scratch, state, one, first)
+
+
+@helper
+def _relabel_cluster(
+    problem: Problem,
+    scratch: Scratch,
+    state: np.ndarray,
+    sites: np.ndarray,
+    beta: float,
+    price: float,
+    stream: np.ndarray,
+) -> None:
+    """Offer to swap two labels across sites that constraints would not let move one by one."""
+    one, two = _two_labels(problem.levels[sites[0]], stream)
+    for site in sites:
+        if not problem.unary[site, _swapped(state[site], one, two)] > -np.inf:
+            return
+    score = scratch.cache.score
+    before = score[0], score[1], score[2]
+    for undoing in (False, True):
+        if undoing and _accepts(_gain(score, before, beta, price), stream):
+            return
+        for site in sites:
+            if state[site] == one or state[site] == two:
+                _force(problem, scratch, state, site, _swapped(state[site], one, two))
 
 
 @helper
@@ -108,20 +150,17 @@ def _relabel(
     """Offer to swap two labels, or to reverse the alphabet, across a whole group of sites."""
     first, last = problem.groups[_below(len(problem.groups), stream)]
     levels, trial = problem.levels[first], scratch.trial_state
-    one = _below(levels, stream)
-    two = (one + 1 + _below(levels - 1, stream)) % levels
+    one, two = _two_labels(levels, stream)
     reverse = levels > 3 and uniform(stream) < 0.25
     for site in range(len(state)):
         value = state[site]
         if first <= site < last:
-            swapped = two if value == one else one if value == two else value
-            value = levels - 1 - value if reverse else swapped
+            value = levels - 1 - value if reverse else _swapped(value, one, two)
         if not problem.unary[site, value] > -np.inf:
             return
         trial[site] = value
     evaluate(problem, trial, scratch.trial)
-    new, old = scratch.trial.score, scratch.cache.score
-    if _accepts(new[0] - old[0] + beta * (new[1] - old[1]) - price * (new[2] - old[2]), stream):
+    if _accepts(_gain(scratch.trial.score, scratch.cache.score, beta, price), stream):
         for site in range(first, last):
             state[site] = trial[site]
         evaluate(problem, state, scratch.cache)
@@ -160,6 +199,12 @@ def advance(
                         move(problem, scratch, state, site, value)
                 for _ in range(1 + len(problem.levels) // 4 if problem.exchanges else 0):
                     _exchange(problem, scratch, state, beta, price, stream)
+                for cluster in range(len(problem.cluster_start) - 1):
+                    first, last = problem.cluster_start[cluster : cluster + 2]
+                    # A large one is as costly as a sweep, and is offered as rarely as a global move.
+                    if last - first < 16 or uniform(stream) < RELABEL_RATE:
+                        sites = problem.cluster_sites[first:last]
+                        _relabel_cluster(problem, scratch, state, sites, beta, price, stream)
                 if len(problem.groups) and uniform(stream) < RELABEL_RATE:
                     _relabel(problem, scratch, state, beta, price, stream)
             for part in range(3):

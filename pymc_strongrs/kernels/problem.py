@@ -45,6 +45,8 @@ class Problem(NamedTuple):
     window: int  # a chain's values start at the multiple of this below its state; usually at 0
     groups: np.ndarray  # ranges of sites whose labels a global move may permute together
     exchanges: bool  # whether to offer pair moves, which hard constraints call for
+    cluster_start: np.ndarray  # sets of sites that hard constraints tie together, in CSR form
+    cluster_sites: np.ndarray
     overrelaxes: bool  # whether values are ordered, so that reflecting them speeds up mixing
     constant: float
     unary: np.ndarray  # (sites + 1, values): single-site terms, which are never tempered

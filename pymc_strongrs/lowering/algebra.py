@@ -1,7 +1,7 @@
 """Read expressions as polynomials, and linear ones as matrices acting on single sites."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -88,6 +88,15 @@ def polynomial(value: Value) -> Polynomial:
     return visit(value)
 
 
+def is_linear(value: Value) -> bool:
+    """Tell whether a value is a sum of tables and linear maps, with known coefficients."""
+    return all(
+        len(atoms) <= 1 and not isinstance(atoms[0], Expression)
+        for atoms in polynomial(value)
+        if atoms
+    )
+
+
 @dataclass(frozen=True)
 class Part:
     """``outer @ inner @ table``, for a flat table of single sites. None is the identity."""
@@ -126,12 +135,32 @@ def _picking(index: np.ndarray, count: int, shape: tuple[int, ...]) -> Any:
     return None if same else selection(index, count)
 
 
+def _indicators(table: Table) -> Part:
+    """Where every element is another function of its site, move the values into the matrix."""
+    (levels,), (distinct, index) = table.levels, np.unique(table.sites[0], return_inverse=True)
+    site, label = np.divmod(np.arange(len(distinct) * levels), levels)
+    pattern = selection(index[:, None] * levels + np.arange(levels), len(site))
+
+    def matrix(values: np.ndarray) -> sparse.csr_array:
+        entries = values.T[table.row].ravel().astype(float), pattern.indices, pattern.indptr
+        return sparse.csr_array(entries, shape=pattern.shape)
+
+    return Part(
+        Table(site.shape, (distinct[site],), label, np.eye(levels)), lift(matrix, table.values)
+    )
+
+
 def distinct_columns(table: Table, shape: tuple[int, ...]) -> Part:
     """Make each function of a site one column, however many elements hold it."""
     if len(table.sites) != 1:
         raise Unsupported("a long sum of terms with several sites each enters a nonlinear function")
     codes = table.sites[0].astype(np.int64) * table.rows + table.row
     distinct, index = np.unique(codes, return_inverse=True)
+    if (
+        table.levels[0] <= LOW_RANK
+        and len(distinct) > 4 * table.levels[0] * np.ptp(table.sites[0]) + 64
+    ):
+        return _indicators(replace(table, shape=shape).flattened())
     sites, row = np.divmod(distinct, table.rows)
     flat = Table(distinct.shape, (sites,), row, table.values)
     return Part(flat, _picking(index.reshape(codes.shape), len(distinct), shape))

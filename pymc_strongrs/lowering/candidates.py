@@ -18,7 +18,7 @@ from pymc_strongrs.lowering.pieces import Factors
 from pymc_strongrs.lowering.sites import Block
 from pymc_strongrs.lowering.tables import Table
 from pymc_strongrs.modelling.evaluate import evaluate
-from pymc_strongrs.modelling.support import default_values, support_of
+from pymc_strongrs.modelling.support import default_values, has_own_transform, support_of
 from pymc_strongrs.support import Support
 
 CANDIDATES = 6  # for each continuous site at a time, its present value included
@@ -33,6 +33,11 @@ class CandidateBlock(Block):
 
     support: Support
     candidates: Live
+
+    @property
+    def discrete(self) -> bool:
+        """Whether the variable takes finitely many values."""
+        return self.support.levels > 0
 
     def table(self) -> Table:
         """Return the variable as an abstract value."""
@@ -58,6 +63,8 @@ class SoftLowered(Lowered):
         supports = [support_of(model, rv) for rv in model.free_RVs]
         if not all(supports):
             raise Unsupported("a variable is unbounded")
+        if any(has_own_transform(model, rv) for rv in model.free_RVs):
+            raise Unsupported("a variable has a transform of its own")
         self._model, self.batch = model, int(np.clip(chains, *BATCH_RANGE))
         self.window = max(CANDIDATES, *(support.levels for support in supports if support))
         rows, rng = self.batch * self.window, np.random.default_rng(0)
@@ -85,7 +92,7 @@ class SoftLowered(Lowered):
     @property
     def dtype(self) -> type:
         """The dtype for draws of the sites' values."""
-        return np.float32
+        return np.float64
 
     @property
     def problem(self) -> Problem:

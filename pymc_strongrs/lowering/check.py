@@ -7,7 +7,7 @@ import numpy as np
 from pytensor.graph import Constant, Variable, ancestors
 
 from pymc_strongrs.lowering.live import Known, Unsupported, current
-from pymc_strongrs.lowering.pieces import Factors, Piece
+from pymc_strongrs.lowering.pieces import Factors, General, Link, Piece
 from pymc_strongrs.lowering.sites import Block
 from pymc_strongrs.modelling.evaluate import evaluate
 
@@ -87,10 +87,21 @@ class Checker:
     def is_constrained(self, terms: Sequence[Any]) -> bool:
         """Tell whether some combination of several sites is known to be impossible."""
 
+        discrete = np.zeros(self._states.shape[1], bool)
+        for block in self._blocks.values():
+            discrete[block.span] = block.discrete
+
         def forbids(piece: Piece, name: str) -> bool:
             if isinstance(piece, Factors):
-                joint = len(piece.table.sites) > 1 and len(piece.table.row) > 0
-                return joint and not (current(piece.table.values) > -np.inf).all()
-            return name in self._met_impossible
+                return piece.forbids
+            if isinstance(piece, Link):
+                # A discrete site gated by continuous ones, as in occupancy, moves freely.
+                sums = any(
+                    m is not None and ((current(m) != 0).sum(axis=1) > 1).any()
+                    for _, m, _ in piece.parts
+                )
+                gates = sum(discrete[table.sites[0]].any() for _, _, table in piece.parts)
+                return name in self._met_impossible and (sums or gates > 1)
+            return isinstance(piece, General) and name in self._met_impossible
 
         return any(forbids(piece, term.name) for term in terms for piece in term.pieces)

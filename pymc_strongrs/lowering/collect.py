@@ -1,7 +1,9 @@
 """Split the sum of an abstract value's elements into pieces."""
 
 import functools
+import itertools
 import math
+from collections.abc import Hashable
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +15,7 @@ from pymc_strongrs.lowering.forms import (
     Expression,
     Mapped,
     Value,
+    has_sums,
     is_known,
     leaves,
     shape_of,
@@ -110,7 +113,7 @@ def _monomial(
         if isinstance(atoms[0], Expression):
             return _nonlinear(atoms[0], weight, shape, guards)
         return collect(atoms[0], weight, shape, guards)
-    if not any(isinstance(leaf, Mapped) for atom in atoms for leaf in leaves(atom)):
+    if not any(map(has_sums, atoms)):
         tables = [tabulate(atom, 4096) for atom in atoms]
         try:
             return collect(combine(_multiply, tables, 4096), weight, shape, guards)
@@ -133,9 +136,8 @@ def _nonlinear(
     value: Expression, weight: Known, shape: tuple[int, ...], guards: Guards
 ) -> list[Piece]:
     """Tabulate an expression if each element has few sites, or else compile it as a link."""
-    inputs = list(leaves(value))
     limit = 4096
-    if any(isinstance(leaf, Mapped) for leaf in inputs):
+    if has_sums(value):
         # A table is rebuilt whole at each refresh, and a link is not.
         limit = 16 if _changes(value) else 256
     try:
@@ -154,15 +156,27 @@ def _changes(value: Value) -> bool:
     )
 
 
+def _identity(leaf: Table | Mapped) -> Hashable:
+    sources = (leaf.values,) if isinstance(leaf, Table) else (leaf.matrix, leaf.inner)
+    indices = [leaf.row, *getattr(leaf, "sites", ())]
+    return *map(id, sources), *((index.shape, index.tobytes()) for index in indices)
+
+
 def _link(value: Expression, weight: Known, shape: tuple[int, ...], guards: Guards) -> Link:
     weight, shape = _summed(weight, shape, value.shape), value.shape
     if not (isinstance(weight, float) and weight == 1):
         weighted = Expression(shape, ps.mul, (weight, value), "float64")
         counts = lift(np.not_equal, weight, 0)
         value = Expression(shape, ps.switch, (counts, weighted, np.zeros(())), "float64")
-    predictors = [leaf for leaf in leaves(value) if not is_known(leaf)]
-    offsets, parts = [], []
-    for predictor, leaf in enumerate(predictors):
+    # Indexing copies a predictor, and all the copies that hold the same rows are one.
+    numbers: dict[Hashable, int] = {}
+    predictors: dict[int, int] = {}
+    offsets: list[Known] = []
+    parts = []
+    for leaf in itertools.filterfalse(is_known, leaves(value)):
+        predictor = predictors[id(leaf)] = numbers.setdefault(_identity(leaf), len(numbers))
+        if predictor < len(offsets):
+            continue
         offset, own_parts = affine(leaf, shape)
         offsets.append(offset)
         for part in own_parts:

@@ -78,6 +78,11 @@ def leaves(value: Value) -> Iterator[Value]:
                 yield item
 
 
+def has_sums(value: Value) -> bool:
+    """Tell whether a linear map occurs in a value."""
+    return any(isinstance(leaf, Mapped) for leaf in leaves(value))
+
+
 def mapped(matrix: Known, inner: Value, shape: tuple[int, ...], dtype: str) -> Mapped:
     """Multiply a flattened value by a matrix."""
     return Mapped(shape, np.arange(math.prod(shape)).reshape(shape), matrix, inner, dtype)

@@ -10,14 +10,14 @@ import numpy as np
 import pytensor.scalar as ps
 from scipy import sparse
 
+from pymc_strongrs.lowering.algebra import is_linear
 from pymc_strongrs.lowering.forms import (
-    Mapped,
     Value,
     apply,
     broadcast,
     dtype_of,
+    has_sums,
     is_known,
-    leaves,
     mapped,
     moved,
     shape_of,
@@ -84,15 +84,30 @@ def gather(parts: Sequence[Value], arrange: Callable[..., np.ndarray], dtype: st
     """Build an array from elements of several, placed as ``arrange`` places their positions."""
     offsets = np.cumsum([0] + [math.prod(shape_of(part)) for part in parts]).tolist()
     source = arrange(*map(_positions, map(shape_of, parts), offsets))
-    if not any(isinstance(leaf, Mapped) for part in parts for leaf in leaves(part)):
+    if not any(map(has_sums, parts)):
         joined = concatenate([tabulate(part) for part in parts])
         joined = replace(joined, values=lift(np.asarray, joined.values, dtype))
         return joined.moved(lambda x: np.asarray(x[source]), source.shape)
+    if not all(map(is_linear, parts)):
+        return _select(parts, source, offsets, dtype)
     placed = []
     for part, first, last in zip(parts, offsets[:-1], offsets[1:], strict=True):
         [rows] = np.nonzero((first <= source.ravel()) & (source.ravel() < last))
         placed.append(_scatter(part, rows, source.flat[rows] - first, source.shape, dtype))
     return functools.reduce(lambda a, b: apply(ps.add, [a, b], dtype), placed)
+
+
+def _select(parts: Sequence[Value], source: np.ndarray, offsets: list[int], dtype: str) -> Value:
+    """Gather with switches, which leaves the parts elementwise and so fit for a link."""
+    result: Value = np.zeros((1,) * source.ndim, dtype)
+    for part, first, last in zip(parts, offsets[:-1], offsets[1:], strict=True):
+        if last > first:
+            inside = (first <= source) & (source < last)
+            # Elsewhere, repeat an element from the same line, so that rows keep their predictor.
+            own = np.where(inside, source, np.where(inside, source, first).max(-1, keepdims=True))
+            spread = moved(part, functools.partial(np.take, indices=own - first))
+            result = apply(ps.switch, [inside, spread, result], dtype)
+    return result
 
 
 def _scatter(
@@ -110,7 +125,10 @@ def update(
     array: Value, new: Value, where: Sequence[Any], sets: bool, repeats_add: bool, dtype: str
 ) -> Value:
     """Return a copy of ``array`` after ``array[where] = new``, or ``+= new``."""
-    where, shape = tuple(map(_plain, where)), shape_of(array)
+    shape = shape_of(array)
+    if sets and len(shape) == len(where) == 2 and not is_known(where[1]):
+        return _set_one_in_each_row(array, new, where[0], where[1], dtype)
+    where = tuple(map(_plain, where))
 
     def assign(old: np.ndarray, replacement: np.ndarray) -> np.ndarray:
         old[where] = replacement
@@ -123,3 +141,15 @@ def update(
         raise Unsupported("an increment ignores repeated indices")
     added = _scatter(broadcast(new, rows.shape), rows.ravel(), np.arange(rows.size), shape, dtype)
     return apply(ps.add, [array, added], dtype)
+
+
+def _set_one_in_each_row(array: Value, new: Value, rows: Any, columns: Value, dtype: str) -> Value:
+    """Set ``array[arange(n), columns]``, which is how a one-hot encoding is built."""
+    count, width = shape_of(array)
+    if not np.array_equal(_plain(rows), np.arange(count)):
+        raise Unsupported("the sites choose which elements are updated")
+    column, new = (moved(x, lambda a: np.broadcast_to(a, count)[:, None]) for x in (columns, new))
+    column = apply(ps.mod, [column, np.full((1, 1), width)], "int64")
+    return apply(
+        ps.switch, [apply(ps.eq, [column, np.arange(width)[None]], "bool"), new, array], dtype
+    )

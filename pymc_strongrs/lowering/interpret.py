@@ -21,7 +21,7 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import basic, subtensor
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
-from pytensor.tensor.extra_ops import Repeat
+from pytensor.tensor.extra_ops import CumOp, Repeat
 from pytensor.tensor.math import All, Sum
 from pytensor.tensor.reshape import JoinDims, SplitDims
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
@@ -120,7 +120,9 @@ class Interpreter:
         elif isinstance(op, basic.MakeVector):
             return indexing.gather(inputs, lambda *parts: np.stack(parts), dtype)
         elif isinstance(op, CAReduce):
-            return sums.reduce(first, op.scalar_op, op.axis, dtype)
+            return sums.reduce(first, op.scalar_op, op.axis, dtype, self.guards)
+        elif isinstance(op, CumOp) and op.mode == "add":
+            return sums.cumulative_sum(first, op.axis, dtype)
         elif is_matmul(op) or isinstance(op, sparse_ops.StructuredDot | sparse_ops.Dot):
             return sums.matmul(first, rest[0], dtype)
         elif isinstance(op, Blockwise):
@@ -132,13 +134,17 @@ class Interpreter:
         result = self.value(node.inputs[0])
         for condition in map(self.value, _conditions(node.inputs[1:])):
             try:
-                outcomes = condition if is_known(condition) else tabulate(condition, 256).values
+                outcomes = (
+                    condition if is_known(condition) else tabulate(condition, 256).used_values()
+                )
                 if self.guards.hold(np.all, outcomes):
                     continue
             except Unsupported:
                 pass
             if is_known(condition):
                 condition = lift(np.all, condition)
+            if extra := list(range(len(shape_of(result)), len(shape_of(condition)))):
+                condition = sums.reduce(condition, ps.and_, extra, "bool", self.guards)
             # In a sum, one impossible element is as good as all of them.
             lengths, own = shape_of(result), shape_of(condition)
             padded = (1,) * (len(lengths) - len(own)) + own
@@ -194,7 +200,9 @@ def _blockwise(node: Apply, inputs: list[Value]) -> Value:
         ):
             raise Unsupported(f"{node.op.core_op} mixes many sites")
     arrays = [
-        tables[k].expanded() if k in tables else lift(np.expand_dims, x, tuple(range(len(sites))))
+        tables[k].expanded(range(batch, len(tables[k].shape)))
+        if k in tables
+        else lift(np.expand_dims, x, tuple(range(len(sites))))
         for k, x in enumerate(inputs)
     ]
     symbols = [
@@ -203,4 +211,5 @@ def _blockwise(node: Apply, inputs: list[Value]) -> Value:
     ]
     values = lift(node_function(node.op.make_node(*symbols)), *arrays)
     core = (1,) * (node.outputs[0].ndim - batch)
-    return table.with_expanded(values, [own.reshape(own.shape + core) for own in sites])
+    shape = np.broadcast_shapes(*(shape_of(x)[:batch] for x in inputs)) + core
+    return table.with_expanded(values, [own.reshape(own.shape + core) for own in sites], shape)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 
 from pymc_strongrs.kernels.couplings import group_by
 from pymc_strongrs.kernels.problem import FactorLayout, LinkLayout, Problem, QuadraticLayout
@@ -13,7 +14,7 @@ from pymc_strongrs.kernels.vector import kernel
 from pymc_strongrs.lowering.live import Known, current, is_live, lift
 from pymc_strongrs.lowering.pieces import Factors, General, Link, Piece, Quadratic
 from pymc_strongrs.lowering.sites import Block
-from pymc_strongrs.lowering.tables import Table
+from pymc_strongrs.lowering.tables import NO_SITE, Table
 
 
 def site_levels(blocks: Sequence[Block]) -> np.ndarray:
@@ -202,6 +203,21 @@ def _link_layout(pieces: list[Link], sites: int, *matrices: Any) -> LinkLayout:
     )
 
 
+def _clusters(tables: list[Table], sites: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the connected sets of two or more sites that some tables join."""
+    ends = [(t.sites[0], other) for t in tables for other in t.sites[1:]]
+    one, other = (_joined([pair[end] for pair in ends], np.intp) for end in range(2))
+    real = (one != NO_SITE) & (other != NO_SITE)
+    graph = sparse.coo_array((real[real], (one[real], other[real])), shape=(sites, sites))
+    label = (
+        csgraph.connected_components(graph, directed=False)[1] if real.any() else np.arange(sites)
+    )
+    [members] = np.nonzero(np.bincount(label)[label] > 1)
+    distinct, number = np.unique(label[members], return_inverse=True)
+    start, order = group_by(number, len(distinct))
+    return start, members[order]
+
+
 def _calls(pieces: Sequence[Link | General]) -> Known:
     functions = [piece.function.address for piece in pieces]
 
@@ -236,6 +252,7 @@ def lay_out(pieces: Sequence[Piece], blocks: Sequence[Block], exchanges: bool) -
         width,
         _joined(groups if interacts else [], np.int64, 2),
         exchanges,
+        *_clusters([piece.table for piece in factors if piece.forbids], sites),
         False,
         *single_site_terms(pieces, levels),
         *_factors(factors, sites),

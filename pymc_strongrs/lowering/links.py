@@ -1,7 +1,7 @@
 """Compile an elementwise expression of linear predictors into a loop over rows."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numba
@@ -45,8 +45,11 @@ def link(table_address, predictors_address, out_address, rows_address, count):
 """
 
 
-def compile_link(value: Expression, predictors: Sequence[Value]) -> tuple[Any, list[Known]]:
-    """Return a C function of `SIGNATURE`, and the known arrays that it takes as `Arguments`."""
+def compile_link(value: Expression, predictors: Mapping[int, int]) -> tuple[Any, list[Known]]:
+    """Return a C function of `SIGNATURE`, and the known arrays that it takes as `Arguments`.
+
+    ``predictors`` numbers the leaves that depend on sites, by their `id`.
+    """
     names: dict[int, str] = {}
     setup: list[str] = []
     body: list[str] = []
@@ -76,8 +79,8 @@ def compile_link(value: Expression, predictors: Sequence[Value]) -> tuple[Any, l
             dtype = dtype_of(item)
             if isinstance(item, Expression):
                 code = operation(item)
-            elif any(matches := [item is predictor for predictor in predictors]):
-                code = f"predictors[{matches.index(True)}, row]"
+            elif id(item) in predictors:
+                code = f"predictors[{predictors[id(item)]}, row]"
                 code = code if dtype.startswith("float") else f"np.rint({code})"
             else:
                 code = parameter(item)
@@ -88,7 +91,7 @@ def compile_link(value: Expression, predictors: Sequence[Value]) -> tuple[Any, l
     result = visit(value)
     source = _SOURCE.format(
         entries=1 + 2 * len(parameters),
-        predictors=len(predictors),
+        predictors=len(set(predictors.values())),
         parameters="; ".join(setup) or "pass",
         body="; ".join(body),
         result=result,

@@ -30,6 +30,12 @@ class Factors:
     table: Table
     weight: Known  # one for each element, or one for all
 
+    @property
+    def forbids(self) -> bool:
+        """Whether some combination of several sites is impossible."""
+        joint = len(self.table.sites) > 1
+        return joint and not (current(self.table.used_values()) > -np.inf).all()
+
     def terms(self, state: np.ndarray) -> np.ndarray:
         """Return the summands at a state."""
         weight = current(self.weight)

@@ -35,6 +35,8 @@ def _on_common_columns(a: Part, b: Part) -> tuple[Part, Part]:
         return a, b
     sites, row = np.append(a.table.sites, b.table.sites), np.append(a.table.row, b.table.row)
     both = distinct_columns(Table(row.shape, (sites,), row, a.table.values), row.shape)
+    if both.table.values is not a.table.values:
+        return a, b
     picking = sparse.eye_array(len(row), format="csr") if both.outer is None else both.outer
     return (
         Part(both.table, compose(a.outer, picking[: a.width])),

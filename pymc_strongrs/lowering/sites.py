@@ -33,6 +33,11 @@ class Block:
         """The variable's place in the row of sites."""
         return slice(self.first, self.first + self.default.size)
 
+    @property
+    def discrete(self) -> bool:
+        """Whether the variable takes finitely many values."""
+        return True
+
     def table(self) -> Table:
         """Return the variable as an abstract value."""
         sites = np.arange(self.span.start, self.span.stop).reshape(self.shape)

@@ -6,7 +6,7 @@ same function share a row: a lattice of any size has one.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -75,18 +75,25 @@ class Table:
         """Tell whether the sites stay the same along the given axes."""
         return all(sites.shape[axis] == 1 for sites in self.sites for axis in axes)
 
-    def expanded(self) -> Known:
-        """Return every element's values, with shape ``levels + shape``."""
-        levels, row, shape = self.levels, self.row, self.shape
+    def expanded(self, core: Iterable[int]) -> Known:
+        """Return the values with shape ``levels + row.shape``, written out along the core axes."""
+        levels, row, core = self.levels, self.row, set(core)
+        shape = tuple((self.shape if axis in core else row.shape)[axis] for axis in range(row.ndim))
         _check_size(levels, math.prod(shape), MAX_ASSIGNMENTS)
         return lift(lambda values: np.broadcast_to(values[..., row], levels + shape), self.values)
 
-    def with_expanded(self, values: Known, sites: Sequence[np.ndarray]) -> "Table":
+    def with_expanded(
+        self, values: Known, sites: Sequence[np.ndarray], shape: tuple[int, ...]
+    ) -> "Table":
         """Make a table from the result of an operation on `expanded`."""
-        levels = self.levels
-        shape = current(values).shape[len(levels) :]
+        levels, own = self.levels, current(values).shape[len(self.sites) :]
         rows = lift(lambda array: array.reshape(*levels, -1), values)
-        return Table(shape, tuple(sites), _own_rows(shape), rows)
+        return Table(np.broadcast_shapes(shape, own), tuple(sites), _own_rows(own), rows)
+
+    def used_values(self) -> Known:
+        """Return the values of the rows that some element points to."""
+        used = _renumber(self.row, self.rows)[0]
+        return self.values if len(used) == self.rows else lift(np.take, self.values, used, -1)
 
 
 def unbroadcast(array: Any) -> np.ndarray:

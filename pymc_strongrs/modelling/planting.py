@@ -12,8 +12,10 @@ from pytensor.tensor.shape import Shape
 
 from pymc_strongrs.modelling.evaluate import evaluate
 from pymc_strongrs.modelling.marks import copy_model, mark_signal, mark_truth
-from pymc_strongrs.modelling.support import find_signal
+from pymc_strongrs.modelling.support import find_signal, has_own_transform
 from pymc_strongrs.seeding import generator
+
+MAX_REJECTIONS = 2000
 
 
 def plant(
@@ -58,7 +60,21 @@ def plant(
 def plant_in_place(model: pm.Model, name: str, rng: np.random.Generator) -> pm.Model:
     """Do the work of `plant` on a model that nobody else holds."""
     mark_signal(model, name, find_signal(model, name)[1])
-    truths = redraw(model, model.observed_RVs, {}, rng, also=model.free_RVs)
+    # A transform such as `ordered` cuts the prior down to the values that it can reach.
+    cut = [rv for rv in model.free_RVs if has_own_transform(model, rv)]
+    transformed = [model.rvs_to_transforms[rv].forward(rv, *rv.owner.inputs) for rv in cut]
+    for _ in range(MAX_REJECTIONS):
+        truths = redraw(model, model.observed_RVs, {}, rng, also=model.free_RVs)
+        if not any(
+            np.isnan(x).any()
+            for x in evaluate(transformed, dict(zip(model.free_RVs, truths, strict=True)))
+        ):
+            break
+    else:
+        raise ValueError(
+            f"No draw from the prior met the transforms of {[rv.name for rv in cut]}. Write the "
+            "constraint into the prior, for example as a cumulative sum of positive steps."
+        )
     for rv, truth in zip(model.free_RVs, truths, strict=True):
         mark_truth(model, rv.name, truth)
     return model
@@ -91,7 +107,8 @@ def redraw(
         shared_with = [
             v for v in model.rvs_to_values.values() if holders and holders[0] in ancestors([v])
         ]
-        if direct and holders[0] not in covariates and len(shared_with) == 1:
+        reusable = direct and holders[0] not in covariates and len(shared_with) == 1
+        if reusable and np.array_equal(value, np.asarray(value).astype(holders[0].dtype)):
             holders[0].set_value(np.asarray(value, holders[0].dtype))
             continue
         new = rv.type.filter_variable(pytensor.shared(np.array(value), shape=rv.type.shape))

@@ -1,17 +1,21 @@
 """Which values a variable can take, and which variable is the signal."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pymc as pm
 from pymc.distributions.distribution import support_point
+from pymc.distributions.transforms import _default_transform
 from pytensor.graph import Variable, ancestors
+from pytensor.scalar import Cast, Floor
+from pytensor.tensor.elemwise import DimShuffle
 
 from pymc_strongrs.modelling.evaluate import evaluate
 from pymc_strongrs.support import Support
 
 MAX_LEVELS = 4096
+_COUNTS = ("poisson", "negative_binomial", "geometric", "binomial")
 
 
 def default_values(model: pm.Model, variables: list[Variable]) -> dict[Variable, np.ndarray]:
@@ -63,16 +67,31 @@ def support_of(model: pm.Model, rv: Variable) -> Support | None:
         "truncated_normal": parameters[-2:],
         "truncated": parameters,
     }.get(name)
-    symbolic = [bound for bound in bounds or [] if isinstance(bound, Variable)]
-    if bounds is None or not set(model.free_RVs).isdisjoint(ancestors(symbolic)):
+    if bounds is None:
         return None
-    low, high = (evaluate([b])[0] if isinstance(b, Variable) else b for b in bounds)
-    low, high = float(np.min(low)), float(np.max(high))
+    low, high = _extreme(model, bounds[0], min), _extreme(model, bounds[1], max)
+    if getattr(getattr(node.op, "base_rv_op", None), "name", "") in _COUNTS:
+        low = max(low, 0)
     if not np.isfinite(high - low):
         return None
     if not is_discrete(rv):
         return Support(low, high, 0)
     return Support(low, high, int(high - low) + 1) if high - low < MAX_LEVELS else None
+
+
+def _extreme(model: pm.Model, bound: Any, pick: Callable) -> float:
+    """Return the lowest or highest value of a bound, or NaN if that is not known."""
+    if not isinstance(bound, Variable):
+        return bound
+    while bound.owner and isinstance(
+        getattr(bound.owner.op, "scalar_op", bound.owner.op), DimShuffle | Cast | Floor
+    ):
+        bound = bound.owner.inputs[0]
+    if bound in model.free_RVs:
+        return pick(support[:2]) if (support := support_of(model, bound)) else np.nan
+    if not set(model.free_RVs).isdisjoint(ancestors([bound])):
+        return np.nan
+    return float(pick(np.ravel(evaluate([bound])[0])))
 
 
 def is_discrete(rv: Variable) -> bool:
@@ -115,9 +134,9 @@ def find_signal(
     support = bounds(var_name)
     if support is None:
         raise ValueError(
-            f"The signal {var_name!r} is unbounded, or its bounds are not fixed. Give it a bounded "
-            f"prior such as Spin, Bernoulli, Categorical (up to {MAX_LEVELS} values), Uniform or "
-            "Beta, or pass another var_name."
+            f"The signal {var_name!r} is unbounded, has bounds that vary, or takes more than "
+            f"{MAX_LEVELS} integer values. Give it a prior such as Spin, Bernoulli, Categorical, "
+            "Uniform or Beta, pass another var_name, or sample it with pm.sample's default step."
         )
     return free[var_name], support
 
@@ -136,3 +155,14 @@ def require_finite(model: pm.Model, alphabets: Mapping[str, Any] | None) -> None
             f"{others} do not take finitely many values, so they cannot be summed over. Fix them "
             "first with pm.do, or list their values in alphabet=."
         )
+
+
+def has_own_transform(model: pm.Model, rv: Variable) -> bool:
+    """Tell whether the user gave a variable a transform, which may narrow its support."""
+    own, default = model.rvs_to_transforms[rv], _default_transform(rv.owner.op, rv)
+    if own is None or own is default or default is None:
+        return own is not None and own is not default
+    images = [transform.forward(rv, *rv.owner.inputs) for transform in (own, default)]
+    return type(own) is not type(default) or not np.array_equal(
+        *evaluate(images, default_values(model, [rv]))
+    )

@@ -45,6 +45,10 @@ def add_data(
         raise ValueError(f"observed must have shape {shape}, got {values.shape}.")
     if not np.isfinite(values).all():
         raise ValueError("observed contains NaN or infinity. Drop or replace those entries.")
+    if np.ma.is_masked(observed):
+        raise ValueError("observed has masked entries. Write the model by hand to impute them.")
+    if dtype is int and (values % 1).any():
+        raise ValueError("observed must hold whole numbers, since the likelihood is discrete.")
     return pm.Data("y_data", values.astype(dtype))
 
 
@@ -87,4 +91,4 @@ def as_bits(observed: ArrayLike | None) -> np.ndarray | None:
         return None
     if not (np.isin(observed, (0, 1)).all() or np.isin(observed, (-1, 1)).all()):
         raise ValueError("observed must hold only 0 and 1, or only -1 and +1.")
-    return np.asarray(observed) > 0
+    return np.asanyarray(observed) > 0

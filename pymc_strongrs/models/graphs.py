@@ -100,8 +100,8 @@ def simple_graph(graph: Any) -> tuple[list, np.ndarray]:
         ends = np.array([(number[a], number[b]) for a, b in graph.edges()], int).reshape(-1, 2).T
     elif len(shape := np.shape(graph)) == 2 and shape[0] == shape[1]:
         matrix = sparse.coo_array(graph)
-        if np.isnan(matrix.data).any():
-            raise ValueError("The adjacency matrix contains NaN. Use 0 where there is no edge.")
+        if not (matrix.data >= 0).all():
+            raise ValueError("The adjacency matrix holds NaN or negative entries. A non-edge is 0.")
         labels, ends = list(range(shape[0])), np.array(matrix.nonzero(), int)
     else:
         raise ValueError("graph must be a networkx graph or a square adjacency matrix.")

@@ -1,6 +1,7 @@
 """Generalised linear models: a signal seen through a random matrix and an output channel."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from pymc.distributions.dist_math import normal_lcdf
 from pymc.util import RandomState
 from pytensor.tensor import TensorVariable
+from scipy import sparse
 
 from pymc_strongrs.arguments import check_count, check_range
 from pymc_strongrs.modelling.spin import Spin
@@ -42,14 +44,14 @@ def rows_for(alpha: float, n: int) -> int:
 
 
 def add_matrix(
-    name: str, given: ArrayLike | None, alpha: float, n: int, columns: int, rng: np.random.Generator
+    name: str, given: Any, alpha: float, n: int, columns: int, rng: np.random.Generator
 ) -> tuple[TensorVariable, int]:
     """Add a user's matrix, or ``alpha * n`` rows of N(0, 1 / columns). Count its rows too."""
     if given is None:
         rows = rows_for(alpha, n)
         require_entries(rows * columns, f"A {rows:,} x {columns:,} matrix")
         given = rng.normal(0, columns**-0.5, (rows, columns))
-    matrix = np.asarray(given, float)
+    matrix = np.asarray(given.toarray() if sparse.issparse(given) else given, float)
     if matrix.shape[1:] != (columns,) or not np.isfinite(matrix).all():
         raise ValueError(
             f"{name} must be a matrix with {columns} columns and no NaN, got shape {matrix.shape}."

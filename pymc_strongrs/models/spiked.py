@@ -39,7 +39,9 @@ def _add_spike(
     require_entries(order * entries, f"An order-{order} tensor on {n:,} sites")
     tuples = increasing_tuples(n, order)
     if observed is not None and np.shape(observed) == (n,) * order:
-        observed = np.asarray(observed)[tuple(tuples)]
+        whole, observed = np.asanyarray(observed), np.asanyarray(observed)[tuple(tuples)]
+        if not observed.any() and whole[tuple(tuples[::-1])].any():
+            raise ValueError("observed is read above its diagonal, where it is 0. Transpose it.")
     sites = pm.Data("sites", tuples)
     spike = math.prod((x[sites[axis]] for axis in range(1, order)), start=x[sites[0]])
     scale = pm.math.sqrt(pm.Data("snr", check_range("snr", snr)) / float(n) ** (order - 1))

@@ -13,7 +13,7 @@ from pymc.util import RandomState
 from pymc_strongrs.arguments import check_count
 from pymc_strongrs.lowering.live import Unsupported
 from pymc_strongrs.modelling.marks import stored_truths
-from pymc_strongrs.modelling.support import default_values, find_signal
+from pymc_strongrs.modelling.support import default_values, find_signal, is_discrete
 from pymc_strongrs.resources import available_cores
 from pymc_strongrs.sampling import traces, warmup
 from pymc_strongrs.sampling.plan import Plan
@@ -86,6 +86,7 @@ def sample_replicas(
     -------
     xarray.DataTree
         An ArviZ trace with one chain for each replica. Discrete draws are int8 where they fit.
+        `pm.compute_deterministics` adds the Deterministics that it lacks.
 
     Examples
     --------
@@ -99,9 +100,11 @@ def sample_replicas(
     signal, support, alphabets = _signal(model, var_name, alphabet)
     truths = stored_truths(model)
     replicas = check_count("replicas", replicas)
-    size = sum(value.size for value in default_values(model, model.free_RVs).values())
+    defaults = default_values(model, model.free_RVs)
+    size = sum(value.size for value in defaults.values())
     if draws is None:
-        draws = int(np.clip(DEFAULT_TRACE_BYTES // (replicas * max(size, 1)), *DRAWS_RANGE))
+        draw_bytes = sum(x.size if is_discrete(rv) else x.nbytes for rv, x in defaults.items())
+        draws = int(np.clip(DEFAULT_TRACE_BYTES // (replicas * max(draw_bytes, 1)), *DRAWS_RANGE))
     if not (tempering is None or isinstance(tempering, bool)):
         tempering = check_count("tempering", tempering, 2)
     plan = Plan(

@@ -96,6 +96,12 @@ class SpinMetropolis(BlockedStep):
         self._starting = True
         if "general" in self.routes.values():
             _log.warning("SpinMetropolis has a slow term:\n%s", self.routes)
+        if self._lower(self._initial_point).constrained:
+            _log.warning(
+                "Hard constraints tie sites of %s together, which can trap a chain. Check the "
+                "trace with pymc_strongrs.diagnose.",
+                self.var_names,
+            )
         # Compile now, so that forked workers inherit the kernel.
         self._restart(np.zeros(len(self._lower(self._initial_point).levels), int)).advance(0)
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import xarray as xr
 from pymc.backends.arviz import find_constants, find_observations
@@ -37,6 +38,12 @@ def to_values(block: Block, states: np.ndarray) -> np.ndarray:
     return values.reshape(states.shape[:2] + block.shape)
 
 
+def _storable(labels: Sequence) -> np.ndarray:
+    """Return labels as numbers or dates if netCDF can hold them so, and otherwise as text."""
+    index = np.asarray(pd.Index(labels, tupleize_cols=False))
+    return index if index.dtype.kind in "biufMm" else np.array(list(map(str, labels)))
+
+
 def dataset(
     model: pm.Model, arrays: Mapping[str, np.ndarray], leading: Sequence[str] = ("chain", "draw")
 ) -> xr.Dataset:
@@ -48,7 +55,7 @@ def dataset(
         variables[name] = dims, array
         for dim, length in zip(dims, np.shape(array), strict=True):
             if (labels := model.coords.get(dim)) is not None and len(labels) == length:
-                coords[dim] = np.array(labels) if np.ndim(labels[:1]) == 1 else np.arange(length)
+                coords[dim] = _storable(labels)
             elif leading:
                 coords[dim] = np.arange(length)
     return xr.Dataset(variables, coords, attrs={"inference_library": "pymc_strongrs"})

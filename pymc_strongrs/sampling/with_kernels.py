@@ -32,7 +32,9 @@ def sample_with_kernels(
 ) -> dict[str, xr.Dataset]:
     """Return the groups of the trace that hold draws, or raise `Unsupported`."""
     finite = all(is_finite(model, rv, alphabets) for rv in model.free_RVs)
-    plan.require_trace(plan.draws * (sites * (1 if finite else 4) + 64))
+    plan.require_trace(plan.draws * (sites * (1 if finite else 8) + 64))
+    if alphabets and not finite:
+        raise Unsupported("an alphabet was given beside continuous variables")
     lowered = (
         Lowered(model, model.free_RVs, {}, alphabets) if finite else SoftLowered(model, plan.chains)
     )

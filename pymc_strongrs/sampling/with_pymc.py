@@ -1,6 +1,7 @@
 """Replicas through `pm.sample`, for a user's step or for variables that need NUTS."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from pytensor.graph import Variable
 
 from pymc_strongrs.modelling.evaluate import evaluate
 from pymc_strongrs.modelling.spin import SpinRV
-from pymc_strongrs.modelling.support import default_values, is_finite
+from pymc_strongrs.modelling.support import default_values, has_own_transform, is_finite
 from pymc_strongrs.sampling.mirror import Mirror
 from pymc_strongrs.sampling.plan import Plan
 from pymc_strongrs.sampling.run import SWEEPS_RANGE
@@ -34,6 +35,18 @@ def _checked_step(model: pm.Model, signal: Variable, step: Any) -> list:
                     f"{spins[0]!r}. Use pm.Metropolis, or write the spin as 2 * Bernoulli - 1."
                 )
     return steps
+
+
+def _stop_after_interrupt(length: int) -> Callable:
+    """Return a callback that ends all later chains once Ctrl-C has cut one short."""
+    drawn: Counter[int] = Counter()
+
+    def callback(trace: Any, draw: Any) -> None:
+        if draw.chain and drawn[draw.chain - 1] < length:
+            raise KeyboardInterrupt
+        drawn[draw.chain] += 1
+
+    return callback
 
 
 def sample_with_pymc(
@@ -62,10 +75,9 @@ def sample_with_pymc(
     small = [
         d for d, n in zip(model.deterministics, sizes, strict=True) if n <= MAX_DETERMINISTIC_SIZE
     ]
-    # A variable with a given alphabet may have no way to draw from its prior; our step scatters it.
-    starts: dict[str, Any] = {
-        rv.name: "prior" for rv in [signal, *finite] if rv.name not in alphabets
-    }
+    # These may have no way to draw from their prior, or none that meets their transform.
+    kept = {*alphabets, *(rv.name for rv in model.free_RVs if has_own_transform(model, rv))}
+    starts: dict[str, Any] = {rv.name: "prior" for rv in [signal, *finite] if rv.name not in kept}
     groups = {}
     for group, chains in [("posterior", plan.replicas), ("control", plan.controls)]:
         if not chains:
@@ -81,6 +93,9 @@ def sample_with_pymc(
             initvals=starts if group == "posterior" else {**starts, **truths},
             var_names=[var.name for var in model.free_RVs + small],
             random_seed=rng,
+            callback=_stop_after_interrupt(plan.draws * thinning + tune)
+            if plan.cores == 1
+            else None,
             quiet=not plan.progressbar,
             compute_convergence_checks=False,
         ).isel(draw=slice(thinning - 1, None, thinning), missing_dims="ignore")
@@ -92,6 +107,8 @@ def sample_with_pymc(
         groups[group] = draws
         if group == "posterior" and "sample_stats" in trace:
             groups["sample_stats"] = trace.sample_stats.to_dataset().assign_coords(numbered)
+        if (draws.sizes["chain"], draws.sizes["draw"]) != (chains, plan.draws):
+            break  # Ctrl-C
     groups["posterior"].attrs |= {
         "sweeps": sweeps,
         "tuning_steps": tune,

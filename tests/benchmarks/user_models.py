@@ -47,8 +47,8 @@ def selection(logistic, rows=1_000, predictors=500):
 
 def general(n):
     with pm.Model() as model:
-        level = pt.cumsum(pm.Bernoulli("z", 0.1, shape=n) * pm.Normal("jump"))
-        pm.Normal("y", level, observed=rng.normal(np.cumsum(rng.random(n) < 0.1)))
+        level = pt.cumprod(1 + pm.Bernoulli("z", 0.1, shape=n) * pm.Normal("jump") / n)
+        pm.Normal("y", level, observed=rng.normal(np.ones(n)))
     return model, "jump"
 
 

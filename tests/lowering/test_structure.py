@@ -108,6 +108,27 @@ def test_sparse_link_touches_only_its_rows():
     assert len(lowered.problem.links.weights) == matrix.nnz
 
 
+def test_topic_model_does_not_build_tokens_times_words():
+    rng = np.random.default_rng(0)
+    with pm.Model() as model:
+        z = pm.Categorical("z", np.full(10, 0.1), shape=20_000)
+        words = pt.as_tensor(rng.dirichlet(np.ones(1000), 10))
+        pm.Categorical("y", words[z], observed=rng.integers(1000, size=20_000))
+    [piece] = Lowered(model, [z]).terms[1].pieces
+    assert piece.table.values.shape == (10, 1000)
+
+
+def test_noisy_or_as_a_long_product_is_a_link():
+    rng = np.random.default_rng(0)
+    with pm.Model() as model:
+        z = pm.Bernoulli("z", 0.2, shape=30)
+        silent = 0.9 * pt.prod(1 - rng.random((50, 30)) / 4 * z, axis=1)
+        pm.Bernoulli("y", 1 - silent, observed=np.arange(50) % 2)
+    lowered = checked(model)
+    assert lowered.routes["y"] == "linear predictor"
+    assert len(lowered.problem.links.weights) <= 2 * 50 * 30
+
+
 def test_a_wrong_fast_form_is_caught_and_takes_the_general_route(monkeypatch):
     collect = lowering.collect
     monkeypatch.setattr(lowering, "collect", lambda value, _, *rest: collect(value, 1.001, *rest))

@@ -9,10 +9,10 @@ import pymc_strongrs as srs
 from tests.oracle import FALSE_ALARM
 
 
-def user_model(n=4000, container=False):
+def user_model(n=4000, container=None):
     with pm.Model(coords={"site": range(n)}) as model:
         z = pm.Bernoulli("z", 0.3, dims="site", initval="prior")
-        blank = pm.Data("data", np.zeros(n)) if container else np.zeros(n)
+        blank = pm.Data("data", np.zeros(n, container)) if container else np.zeros(n)
         pm.Normal("y", 2 * z, 0.5, observed=blank, dims="site")
     return model
 
@@ -31,7 +31,7 @@ def test_spin_draws_and_logp_follow_the_field():
     )
 
 
-@pytest.mark.parametrize("container", [False, True])
+@pytest.mark.parametrize("container", [None, float, int])
 def test_plant_draws_the_signal_then_the_data_and_leaves_the_original(container):
     model = user_model(container=container)
     planted = srs.plant(model, random_seed=0)

@@ -132,6 +132,13 @@ def test_edge_cases(model, overlap):
         (lambda: models.spiked_wigner(5, 1.0, "gauss"), ValueError, "prior must be"),
         (lambda: models.spiked_wigner(2, 1.0, observed=[np.nan]), ValueError, "NaN"),
         (lambda: models.censored_block_model(5, 2, 0.1, observed=[1]), ValueError, "needs edges"),
+        (lambda: models.spiked_wigner(3, 1.0, observed=np.tri(3)), ValueError, "Transpose"),
+        (
+            lambda: models.spiked_wigner(2, 1.0, observed=np.ma.array([1.0], mask=True)),
+            ValueError,
+            "masked",
+        ),
+        (lambda: models.communities(-np.ones((2, 2))), ValueError, "negative"),
         (lambda: models.communities(np.ones((2, 3))), ValueError, "square"),
         (lambda: models.communities(np.eye(3), contrast=1.5), ValueError, "contrast must be"),
     ],

@@ -33,12 +33,25 @@ def test_mirror_states_get_their_weights(step):
     assert_chain_means(upper, right / (left + right))
 
 
-def test_a_model_without_a_fast_form_goes_to_nuts():
+def test_an_ordering_transform_is_honoured():
     with pm.Model():
-        x = pm.Uniform("x", 0, 1, shape=3)
-        pm.Potential("sorted", -pm.math.sort(x)[0])
-        trace = srs.sample_replicas(replicas=2, tune=20, draws=5, cores=1, **QUIET)
+        ordered = pm.distributions.transforms.ordered
+        pm.Uniform("x", 0, 1, shape=2, transform=ordered, initval=[0.3, 0.6])
+        trace = srs.sample_replicas(replicas=8, tune=150, cores=1, **QUIET)
+        truths = [srs.plant(pm.modelcontext(None), random_seed=k)["x_true"] for k in range(8)]
     assert "pm.sample" in trace.posterior.attrs["routes"]
+    assert_chain_means(trace.posterior["x"].values, [1 / 3, 2 / 3])
+    assert all(np.diff(truth.get_value()) > 0 for truth in truths)
+
+
+def test_a_gate_is_not_tempered_and_large_values_keep_their_digits():
+    with pm.Model():
+        z, day = pm.Bernoulli("z", 0.5, shape=4), pm.Uniform("day", 2459000, 2459001)
+        pm.Bernoulli("seen", z * (day - 2459000), observed=[1, 1, 1, 1])
+        trace = srs.sample_replicas(var_name="z", **QUIET)
+    assert "beta" not in trace.sample_stats
+    assert_chain_means(trace.posterior["day"].values - 2459000, 5 / 6)
+    assert len(np.unique(trace.posterior["day"])) > 1000
 
 
 def test_dense_soft_model_tracks_its_log_density_for_any_number_of_cores():

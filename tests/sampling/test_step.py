@@ -103,6 +103,15 @@ def test_a_check_that_starts_to_fail_is_honoured():
         assert point["z"].any() == ones_possible
 
 
+def test_sites_forced_equal_move_together():
+    with pm.Model():
+        z = pm.Bernoulli("z", 0.4, shape=(50, 3))
+        pm.Potential("equal", pm.math.switch(pm.math.eq(z[:, 1:], z[:, :-1]), 0, -np.inf))
+        trace = pm.sample(200, tune=10, chains=12, step=srs.SpinMetropolis([z]), **QUIET)
+    assert trace.posterior["z"].std("draw").min() > 0
+    assert_chain_means(trace.posterior["z"].values[..., 0], 0.4**3 / (0.4**3 + 0.6**3))
+
+
 def test_sampling_state_replays_a_chain():
     model, _, _ = build("mixture")
     step = srs.SpinMetropolis([model["z"]], model=model, rng=0)
