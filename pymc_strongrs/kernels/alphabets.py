@@ -201,7 +201,7 @@ def advance(
                     _exchange(problem, scratch, state, beta, price, stream)
                 for cluster in range(len(problem.cluster_start) - 1):
                     first, last = problem.cluster_start[cluster : cluster + 2]
-                    # A large one is as costly as a sweep, and is offered as rarely as a global move.
+                    # A large one costs a sweep, so it is offered as rarely as a global move.
                     if last - first < 16 or uniform(stream) < RELABEL_RATE:
                         sites = problem.cluster_sites[first:last]
                         _relabel_cluster(problem, scratch, state, sites, beta, price, stream)

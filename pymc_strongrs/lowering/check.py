@@ -86,7 +86,6 @@ class Checker:
 
     def is_constrained(self, terms: Sequence[Any]) -> bool:
         """Tell whether some combination of several sites is known to be impossible."""
-
         discrete = np.zeros(self._states.shape[1], bool)
         for block in self._blocks.values():
             discrete[block.span] = block.discrete

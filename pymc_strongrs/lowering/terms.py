@@ -1,6 +1,6 @@
 """The graph of each term of a model's log-density, derived once for all models of one form."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +13,7 @@ from pytensor.graph import Constant, Variable, ancestors, graph_replace, rewrite
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.type import RandomType
 
-from pymc_strongrs.modelling.evaluate import has_named_dims
+from pymc_strongrs.modelling.evaluate import evaluate, has_named_dims, leaf_value
 from pymc_strongrs.modelling.marks import model_view
 
 MAX_CACHED_CONSTANT = 2**14  # elements; larger ones would be slow to compare and stay in memory
@@ -93,6 +93,14 @@ def derive_terms(
     sources = dict(zip(terms.inputs, inputs, strict=True))
     shared = [var for var in ancestors(terms.graphs.values()) if isinstance(var, SharedVariable)]
     return terms.graphs, sources | {var: var for var in shared}
+
+
+def term_values(model: pm.Model, values: Mapping[str, np.ndarray]) -> dict[str, float]:
+    """Return each term of the log-density, without Jacobians, at values of all free variables."""
+    graphs, sources = derive_terms(model, untransformed=values)
+    names = {model.rvs_to_values[rv]: rv.name for rv in model.free_RVs}
+    givens = {var: values[names[x]] if x in names else leaf_value(x) for var, x in sources.items()}
+    return dict(zip(graphs, map(np.sum, evaluate(list(graphs.values()), givens)), strict=True))
 
 
 def _is_user_defined(rv: Variable) -> bool:

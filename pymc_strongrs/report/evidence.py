@@ -50,6 +50,9 @@ class Evidence(NamedTuple):
     isolation_gap: float = np.nan  # The `Standing` of its distance to the nearest draw.
     isolation_spread: float = np.nan
     isolation_tail: float = np.nan
+    density_gap: float = np.nan  # The `Standing` of its log-density, on either side.
+    density_spread: float = np.nan
+    density_tail: float = np.nan
     control_gap: float = np.nan  # The controls' overlap with the truth, less the replicas'.
     control_gap_mcse: float = np.nan
     stranded: float = np.nan  # The share of replicas that ended far behind the controls.
@@ -121,6 +124,9 @@ def trace_evidence(
             sample = sample._replace(controls=_thin(controls.transpose(*signal.draws.dims), count))
         lp = _log_density(stats)
         figures |= _sample_figures(sample, None if lp is None else _thin(lp, count)[..., 0])
+        judges = _group(idata, "control") if figures.get("stranded") else stats
+        if "lp_true" in stats and "lp" in judges and np.isfinite(judges["lp"]).all():
+            figures |= _density_figures(float(stats["lp_true"]), judges["lp"].values)
     return {name: float(value) for name, value in Evidence(**figures)._asdict().items()}
 
 
@@ -223,6 +229,16 @@ def _truth_figures(sample: Sample, cloud: Cloud) -> dict[str, float]:
     for name, standing in standings.items():
         figures |= {f"{name}_{field}": value for field, value in standing._asdict().items()}
     return figures
+
+
+def _density_figures(at_truth: float, lp: np.ndarray) -> dict[str, float]:
+    """Place the truth's log-density among the draws', which sees a mismatch that overlaps miss."""
+    gap = abs(at_truth - lp.mean())
+    return {
+        "density_gap": gap,
+        "density_spread": max(lp.std(), 1.0),  # a sharp posterior has steps of a nat or more
+        "density_tail": np.mean(np.abs(lp - lp.mean()) >= gap),
+    }
 
 
 def _control_figures(replicas: Cloud, controls: Cloud) -> dict[str, float]:

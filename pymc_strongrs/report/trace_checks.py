@@ -156,16 +156,18 @@ def _truth(e: Evidence, mixed: bool) -> list[Check]:
     figure = "excess distance from the truth to its nearest draw"
     check = Check("truth", figure, e.isolation_gap, e.isolation_spread, finding)
     if _stands_out(e.isolation_gap, e.isolation_spread, e.isolation_tail):
-        side = "further from"
+        finding = "The truth is further from the draws than they are from each other"
     elif mixed and _stands_out(e.truth_gap, e.truth_spread, e.truth_tail):
-        side, figure = "closer to", "the truth's overlap with the draws, less their own"
+        finding = "The truth is closer to the draws than they are to each other"
+        figure = "the truth's overlap with the draws, less their own"
         check = Check("truth", figure, e.truth_gap, e.truth_spread, finding)
+    elif e.density_gap > limits.FAR * e.density_spread and e.density_tail < limits.FALSE_ALARM / 10:
+        finding = "The model finds the truth far less or more likely than its own draws"
+        figure = "distance of the truth's log-density from the draws'"
+        check = Check("truth", figure, e.density_gap, e.density_spread, finding)
     else:
         return [check]
-    finding = (
-        f"The truth is {side} the draws than they are to each other, which the model that made "
-        "the data would not allow (Nishimori identity)."
-    )
+    finding += ", which the model that made the data would not allow (Nishimori identity)."
     if not has_controls:
         finding += " Without control chains, a state that no chain found would look the same."
     return [check.failed(Cause.MISMATCH, finding)]

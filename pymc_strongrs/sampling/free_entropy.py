@@ -8,14 +8,12 @@ import pymc as pm
 import xarray as xr
 from numpy.typing import ArrayLike
 from pymc.util import RandomState
-from pytensor.compile import SharedVariable
 from scipy.special import logsumexp
 
 from pymc_strongrs.arguments import check_count
 from pymc_strongrs.lowering.layout import single_site_terms
 from pymc_strongrs.lowering.lowered import Lowered
-from pymc_strongrs.lowering.terms import derive_terms
-from pymc_strongrs.modelling.evaluate import evaluate, leaf_value
+from pymc_strongrs.lowering.terms import term_values
 from pymc_strongrs.modelling.marks import stored_truths
 from pymc_strongrs.modelling.support import find_signal, require_finite
 from pymc_strongrs.resources import available_cores, progress_bar
@@ -110,13 +108,8 @@ def free_entropy(
     mean, mcse = _bridge(sums[:, feasible])
     result = xr.Dataset({"mean": constant + logsumexp(unary, axis=1).sum() + mean, "mcse": mcse})
     if truths and len(lowered.blocks) == 1:
-        graphs, sources = derive_terms(model)
-        at_truth = {
-            var: leaf_value(source) if isinstance(source, SharedVariable) else truths[source.name]
-            for var, source in sources.items()
-        }
-        terms = evaluate([graph for name, graph in graphs.items() if name not in truths], at_truth)
-        result["information"] = sum(map(np.sum, terms)) - result["mean"]
+        data = (value for name, value in term_values(model, truths).items() if name not in truths)
+        result["information"] = sum(data) - result["mean"]
     return result
 
 

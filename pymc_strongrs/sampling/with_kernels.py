@@ -9,7 +9,9 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from pymc_strongrs.lowering.candidates import SoftLowered
+from pymc_strongrs.lowering.live import Unsupported
 from pymc_strongrs.lowering.lowered import Lowered
+from pymc_strongrs.lowering.terms import term_values
 from pymc_strongrs.modelling.support import is_finite
 from pymc_strongrs.resources import progress_bar
 from pymc_strongrs.sampling import traces
@@ -44,7 +46,10 @@ def sample_with_kernels(
         run = Run(lowered, starts, rng, threads, tempering, progress)
         warm = run.warm_up(plan.tune, plan.max_tune)
         result = run.draw(plan.draws, plan.sweeps or default_sweeps(warm))
-    return _groups(model, run, warm, result, plan.replicas)
+    groups = _groups(model, run, warm, result, plan.replicas)
+    if len(truths) == len(model.free_RVs) == 1:
+        groups["sample_stats"]["lp_true"] = sum(term_values(model, truths).values())
+    return groups
 
 
 def _groups(
