@@ -115,9 +115,11 @@ def _spin(state: Lanes, site: int, lanes: Any) -> Any:
 @inlined
 def _pair_field(model: Couplings, state: Lanes, turn: int, lanes: Any) -> Any:
     field = full(lanes, np.int32(0))
-    for edge in range(model.pair_start[turn], model.pair_start[turn + np.uintp(1)]):
-        if len(model.fields) * len(lanes) > _CACHED_SPINS:
+    edges = range(model.pair_start[turn], model.pair_start[turn + np.uintp(1)])
+    if len(lanes) > 1 and len(model.fields) * len(lanes) > _CACHED_SPINS:
+        for edge in edges:
             prefetch(state.spins, model.pair_site[edge + np.uint32(LOOKAHEAD)] * len(lanes))
+    for edge in edges:
         neighbour = convert(_spin(state, model.pair_site[edge], lanes), np.int32)
         field = field + neighbour * model.pair_weight[edge]
     return field

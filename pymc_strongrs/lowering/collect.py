@@ -5,6 +5,7 @@ import itertools
 import math
 from collections.abc import Hashable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
@@ -156,7 +157,7 @@ def _changes(value: Value) -> bool:
     )
 
 
-def _identity(leaf: Table | Mapped) -> Hashable:
+def _identity(leaf: Any) -> Hashable:
     sources = (leaf.values,) if isinstance(leaf, Table) else (leaf.matrix, leaf.inner)
     indices = [leaf.row, *getattr(leaf, "sites", ())]
     return *map(id, sources), *((index.shape, index.tobytes()) for index in indices)

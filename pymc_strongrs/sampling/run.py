@@ -26,6 +26,7 @@ class Draws:
     states: np.ndarray
     scores: np.ndarray
     sweeps: int
+    seconds: float
 
 
 class Run:
@@ -100,13 +101,14 @@ class Run:
         lowered = self.chains.lowered
         states: np.ndarray = np.empty((len(self.chains), draws, len(lowered.levels)), lowered.dtype)
         self.announce("Sampling", draws * sweeps)
+        started = time.perf_counter()
         try:
             scores = self.advance(sweeps, draws, states)
         except KeyboardInterrupt:
             scores = np.concatenate(self._scores, axis=1)
             if not scores.shape[1]:
                 raise
-        return Draws(states[:, : scores.shape[1]], scores, sweeps)
+        return Draws(states[:, : scores.shape[1]], scores, sweeps, time.perf_counter() - started)
 
 
 def default_sweeps(warm_up: warmup.WarmUp) -> int:

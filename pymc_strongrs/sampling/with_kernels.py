@@ -81,7 +81,10 @@ def _groups(
         "posterior": traces.dataset(model, {name: x[:replicas] for name, x in values.items()}),
         "sample_stats": traces.dataset(model, stats),
     }
-    groups["posterior"].attrs |= attrs | {"routes": repr(lowered.routes)}
+    groups["posterior"].attrs |= attrs | {
+        "routes": repr(lowered.routes),
+        "drawing_time": result.seconds,
+    }
     if isinstance(run.chains, Tempered):
         groups["sample_stats"]["round_trips"] = "chain", run.chains.round_trips[:replicas]
         groups["sample_stats"]["beta"] = "rung", run.chains.ladder

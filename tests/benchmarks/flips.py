@@ -29,14 +29,13 @@ def dense_case(n, snr):
 
 
 def ours(model, n, replicas, sweeps):
-    """Return ns per flip in sample_replicas, from the difference between a long and a short run."""
-
-    def run(draws):
-        options = {"tune": 100, "sweeps": 4, "controls": 0, "cores": 1, "progressbar": False}
-        srs.sample_replicas(model, replicas=replicas, draws=draws, random_seed=1, **options)
-
-    extra = seconds(lambda: run(1 + sweeps // 4)) - seconds(lambda: run(1))
-    return extra / (replicas * n * (sweeps // 4 * 4)) * 1e9
+    """Return ns per flip in sample_replicas after the warm-up, storing one sweep in 20."""
+    options = {"tune": 100, "sweeps": 20, "controls": 0, "cores": 1, "progressbar": False}
+    draws = sweeps // 20
+    runs = (srs.sample_replicas(model, None, replicas, draws, **options) for _ in range(3))
+    return (
+        min(run.posterior.attrs["drawing_time"] for run in runs) / (replicas * n * 20 * draws) * 1e9
+    )
 
 
 def dwave(n, sites, weights, sweeps):
@@ -106,7 +105,7 @@ def effective_samples():
 
         # Both peers sweep in order with Metropolis's rule; dwave-samplers supplies the chains.
         problem = dimod.BQM.from_numpy_vectors(np.zeros(n), (*sites, -weights), 0, "SPIN")
-        state, metropolis = (np.tile(truth, (8, 1)), range(n)), []
+        state, metropolis = (np.tile(truth.astype(np.int8), (8, 1)), range(n)), []
         for seed in range(2100):
             result = SimulatedAnnealingSampler().sample(
                 problem, num_sweeps=1, beta_range=(1, 1), initial_states=state, seed=seed
