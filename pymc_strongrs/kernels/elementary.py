@@ -55,6 +55,13 @@ def log(x: float) -> float:
 
 
 @_inlined
+def log1p(x: float) -> float:
+    """Return log(1 + x)."""
+    rounded = 1 + np.float64(x)
+    return log(rounded) + ((x - (rounded - 1)) / rounded if 0 < rounded < np.inf else 0.0)
+
+
+@_inlined
 def softplus(x: float) -> float:
     """Return log(1 + exp(x))."""
     small = exp(-abs(np.float64(x)))

@@ -18,6 +18,7 @@ from pymc_strongrs.lowering.tables import unbroadcast
 _VECTORISED = {
     ps.Exp: elementary.exp,
     ps.Log: elementary.log,
+    ps.Log1p: elementary.log1p,
     ps.Softplus: elementary.softplus,
     ps.Sigmoid: elementary.sigmoid,
 }

@@ -19,6 +19,7 @@ from pymc_strongrs.lowering.general import compile_general
 from pymc_strongrs.lowering.interpret import Interpreter
 from pymc_strongrs.lowering.layout import lay_out, single_site_terms, site_levels
 from pymc_strongrs.lowering.live import Guards, Live, Recording, Unsupported, current
+from pymc_strongrs.lowering.pieces import Factors
 from pymc_strongrs.lowering.routes import Routes, Term
 from pymc_strongrs.lowering.sites import Block, find_blocks
 from pymc_strongrs.lowering.spins import to_couplings
@@ -37,7 +38,7 @@ class Lowered:
         The free variables whose elements are the sites.
     point
         Values of the other free variables, by the names of their value variables. If there are
-        any, terms that no site affects are left out.
+        any, all that no site affects is left out.
     alphabets
         The values of variables that do not declare them, by name.
     """
@@ -103,6 +104,10 @@ class Lowered:
                 if name in names:
                     checker.keep_within(current(single_site_terms(term.pieces, self.levels)[1]))
             self.pieces = [piece for term in self.terms for piece in term.pieces]
+            if self._others:  # beside other steps only differences matter
+                self.pieces = [
+                    p for p in self.pieces if not isinstance(p, Factors) or p.table.sites
+                ]
             self._couplings = to_couplings(self.pieces, self.levels, self._guards)
         self.constrained = self.couplings is None and checker.is_constrained(self.terms)
         self._recording = Recording([self._couplings or self._problem], self._guards)

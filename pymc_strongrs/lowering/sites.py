@@ -47,6 +47,10 @@ class Block:
     def values(self, states: np.ndarray) -> np.ndarray:
         """Return the variable's values from states whose last axis is the row of sites."""
         own = states[..., self.span].reshape(states.shape[:-1] + self.shape)
+        if len(self.alphabet) == 2 and self.dtype == "int64":  # several times faster than a look-up
+            low, high = self.alphabet.astype(self.dtype)
+            values = own.astype(self.dtype)
+            return values if (low, high) == (0, 1) else np.asarray(values * (high - low) + low)
         return np.asarray(self.alphabet.astype(self.dtype).take(own, mode="clip"))
 
     def states(self, values: ArrayLike) -> np.ndarray:

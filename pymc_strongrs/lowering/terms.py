@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pymc as pm
 import pytensor.scalar as ps
+import pytensor.tensor as pt
 from cachetools import LRUCache
 from pytensor.compile import SharedVariable
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Constant, Variable, ancestors, graph_replace, rewrite_graph
+from pytensor.graph.rewriting.basic import PatternNodeRewriter, out2in
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.type import RandomType
 
@@ -18,6 +20,14 @@ from pymc_strongrs.modelling.marks import model_view
 
 MAX_CACHED_CONSTANT = 2**14  # elements; larger ones would be slow to compare and stay in memory
 _SATURATING = ps.Exp | ps.Sigmoid | ps.Erf | ps.Erfc
+# PyTensor before 3.4 finds this only in a later pass, which would rewrite much else.
+_LOG_OF_COMPLEMENT = out2in(
+    PatternNodeRewriter(
+        (pt.log1p, (pt.neg, (pt.sigmoid, "x"))),
+        (pt.neg, (pt.softplus, "x")),
+        allow_multiple_clients=True,
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -117,6 +127,7 @@ def _prepare(graph: Variable) -> Variable:
         op = getattr(node.op, "scalar_op", node.op)
         if isinstance(op, ps.Log | ps.Log1p) and not saturated.isdisjoint(node.inputs):
             # As written, log(1 - sigmoid(40)) is -inf.
+            graph = rewrite_graph(graph, include=(), custom_rewrite=_LOG_OF_COMPLEMENT, clone=True)
             return rewrite_graph(graph, include=("canonicalize", "stabilize"), clone=True)
         if isinstance(op, _SATURATING | OpFromGraph) or not saturated.isdisjoint(node.inputs):
             saturated.update(node.outputs)

@@ -21,7 +21,7 @@ from pytensor.graph import Apply, Constant, Variable, graph_replace, rewrite_gra
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.random.type import RandomType
 from scipy import special
@@ -70,6 +70,13 @@ def node_function(node: Apply) -> Callable:
         return elementwise_function(op.scalar_op, node.outputs[0].dtype)
     if isinstance(op, TypeCastingOp):
         return lambda x: x
+    if isinstance(op, DimShuffle):
+        order, grown = (
+            (*op.shuffle, *op.drop),
+            tuple(None if k == "x" else slice(None) for k in op.new_order),
+        )
+        dropped = (0,) * len(op.drop)
+        return lambda x: np.asarray(x).transpose(order)[(*grown, *dropped, ...)]
     if isinstance(op, Alloc):
         return lambda x, *shape: np.broadcast_to(x, [int(length) for length in shape])
     if isinstance(op, CheckParameterValue) and op.can_be_replaced_by_ninf:

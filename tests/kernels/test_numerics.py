@@ -66,6 +66,7 @@ def test_barker_coin_has_the_logistic_probability():
     [
         (elementary.exp, np.exp),
         (elementary.log, np.log),
+        (elementary.log1p, np.log1p),
         (elementary.softplus, lambda x: np.logaddexp(0, x)),
         (elementary.sigmoid, lambda x: np.exp(special.log_expit(x))),
     ],

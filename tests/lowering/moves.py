@@ -36,7 +36,9 @@ def assert_moves_match(lowered, logp, rng, max_sites=9):
     found = log_density(chains.advance(1, 4, draws))
     # The vectorised kernel rounds each coupling to about 1e-9 of the largest field.
     tolerance = {"rtol": 1e-6, "atol": 1e-5} if lowered.couplings else {"rtol": 1e-9, "atol": 1e-9}
-    np.testing.assert_allclose(found, [list(map(logp, chain)) for chain in draws], **tolerance)
+    expected = np.array([list(map(logp, chain)) for chain in draws])
+    shift = expected[0, 0] - found[0, 0] if lowered._others else 0  # constants are then left out
+    np.testing.assert_allclose(found + shift, expected, **tolerance)
 
     if lowered.couplings:  # the arrays of the other kernel are not kept up to date
         Recording([lowered._problem], Guards()).replay()

@@ -37,9 +37,4 @@ def test_moves_follow_the_other_variables(name):
     assert (lowered.routes["y"] == "general") == (route == "general"), lowered.routes
     point = random_point()
     assert lowered.refresh(point)
-    whole = log_density_function(model, lowered.blocks, point)
-    kept = [model[term] for term in lowered.routes]
-    left_out = [var for var in model.basic_RVs if var not in kept]
-    anywhere = point | {block.name: block.default for block in lowered.blocks}
-    constant = model.compile_logp(left_out, mode="FAST_COMPILE")(anywhere)
-    assert_moves_match(lowered, lambda state: whole(state) - constant, rng)
+    assert_moves_match(lowered, log_density_function(model, lowered.blocks, point), rng)
