@@ -8,13 +8,14 @@ import xarray as xr
 from arviz_stats.base import array_stats
 
 from pymc_strongrs.report.geometry import ROUNDING, Cloud, evenly_spaced
-from pymc_strongrs.report.limits import FAR, max_coupling
+from pymc_strongrs.report.limits import FAR, MIN_CHAIN_DRAWS, max_coupling
 from pymc_strongrs.statistics import align, read_signal
 from pymc_strongrs.statistics.support import Support
 from pymc_strongrs.statistics.trace import MIN_DRAWS, Signal, Trace, restore_sample_dims
 
 EXAMINED_DRAWS = 1024  # Of all chains together, evenly spaced.
 MIN_EXAMINED_DRAWS = 32  # For each chain that has as many.
+MAX_EXAMINED_BYTES = 2**29  # The examined draws are a copy.
 MAX_REPORTED_RHAT = 99.0  # In place of infinity, for chains that never move.
 
 
@@ -117,6 +118,7 @@ def trace_evidence(
     figures = _run_figures(signal, stats)
     if figures["chains"] >= 2 and figures["draws"] >= MIN_DRAWS:
         count = max(EXAMINED_DRAWS // len(signal.draws), MIN_EXAMINED_DRAWS)
+        count = min(count, max(MAX_EXAMINED_BYTES // signal.draws[:, 0].nbytes, MIN_CHAIN_DRAWS))
         truth = None if signal.truth is None else signal.truth.ravel()
         sample = Sample(_thin(signal.draws, count), None, truth, resolved)
         controls = _group(idata, "control").get(signal.name)
@@ -166,7 +168,7 @@ def _run_figures(signal: Signal, stats: xr.Dataset) -> dict[str, float]:
 def _sample_figures(sample: Sample, lp: np.ndarray | None) -> dict[str, float]:
     raw = sample.cloud()
     sample, cloud = _without_symmetry(sample, raw)
-    frozen = (sample.replicas == sample.replicas[:, :1]).all(axis=(0, 1))
+    frozen = np.all([(chain == chain[0]).all(axis=0) for chain in sample.replicas], axis=0)
     split = frozen & (sample.replicas[:, 0] != sample.replicas[0, 0]).any(axis=0)
     series = [cloud.closeness.mean(axis=-1)]
     # Under a weak perturbation, mirror images differ in log-density however well each is sampled.

@@ -113,7 +113,7 @@ def cores():
     }.items():
         for controls in (4, 0):
             run = partial(srs.sample_replicas, model, controls=controls, **QUIET)
-            one, two = (seconds(partial(run, cores=count), 2) for count in (1, 2))
+            one, two = (seconds(partial(run, cores=count)) for count in (1, 2))
             yield name, controls, one, two, one / two
 
 
