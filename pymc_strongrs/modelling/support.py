@@ -19,7 +19,10 @@ _COUNTS = ("poisson", "negative_binomial", "geometric", "binomial")
 
 
 def default_values(model: pm.Model, variables: list[Variable]) -> dict[Variable, np.ndarray]:
-    """Return the support points of some free variables and of those that they depend on."""
+    """Return the support points of some free variables and of those that they depend on.
+
+    Where that is a draw, as for `Spin`, it is always the same one.
+    """
     needed = set(ancestors(variables))
     values: dict[Variable, np.ndarray] = {}
     for rv in model.free_RVs:
@@ -28,7 +31,7 @@ def default_values(model: pm.Model, variables: list[Variable]) -> dict[Variable,
                 point = support_point(rv)
             except NotImplementedError:
                 point = rv
-            values[rv] = np.asarray(evaluate([point], values)[0])
+            values[rv] = np.asarray(evaluate([point], values, np.random.default_rng(0))[0])
     return values
 
 

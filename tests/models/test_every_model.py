@@ -78,6 +78,20 @@ def test_model(name):
     floor = 1e-3 if signals.dtype.kind == "f" else 1 / 8000
     assert_chain_means(moments(trace.posterior["sigma"].values), weights @ moments(signals), floor)
 
+    def build(n, random_seed):
+        return CASES[name](random_seed=random_seed)
+
+    study = srs.study(
+        build, [1], 2, replicas=5, draws=20, cores=1, random_seed=0, progressbar=False
+    )
+    assert np.isfinite(study["summary"]["mean"]).all()
+    assert srs.diagnose(study).verdict == "inconclusive"  # one size cannot show concentration
+    assert srs.diagnose(trace).cause not in (
+        "frozen chains",
+        "infeasible draws",
+        "metastable state",
+    )
+
     gaps = []
     for seed in range(INSTANCES):
         model = CASES[name](random_seed=seed)
