@@ -10,7 +10,7 @@ from pymc_strongrs.sampling.chains import AlphabetChains, Chains, constraint_pri
 from pymc_strongrs.sampling.threads import Threads
 
 SWEEPS_PER_OFFER = 4  # candidates cost more to evaluate than to sweep
-MIRROR_RATES = {True: 0.5, False: 0.125}  # for each offer of candidates, while tuning and after
+MIRROR_RATES = (0.125, 0.6)  # for each offer of candidates; the higher if flips are accepted
 TARGET_MOVE_RATE = 0.3
 
 
@@ -30,7 +30,7 @@ class SoftChains(Chains):
     ) -> None:
         super().__init__(lowered, len(states), threads)
         self._values, self._rng = states.astype(float), np.random.default_rng(streams.ravel())
-        self._widths = np.ones(len(lowered.blocks))
+        self._widths, self._flips = np.ones(len(lowered.blocks)), 1.0
         self._present = np.arange(lowered.batch)[:, None] * lowered.window
         own_streams = seed_streams(self._rng, lowered.batch)
         self._kernel = AlphabetChains(
@@ -48,7 +48,7 @@ class SoftChains(Chains):
                 chains = np.arange(start, start + batch) % len(self)
                 real = slice(min(batch, len(self) - start))
                 values, self._kernel.beta[:] = self._values[chains], self.beta[chains]
-                if length and self._rng.random() < MIRROR_RATES[self.tuning]:
+                if length and self._rng.random() < MIRROR_RATES[self.tuning or self._flips > 0.005]:
                     values = self._mirror(values)
                 values, latest = self._sweep(values, length)
                 self._values[chains[real]], scores[chains[real], draw] = values[real], latest[real]
@@ -110,4 +110,6 @@ class SoftChains(Chains):
         gain = single + beta * interactions - constraint_price(beta) * broken
         possible = (self.lowered.problem.unary[:-1, self._present[:, 0] + 1] > -np.inf).all(axis=0)
         accepted = possible & (self._rng.logistic(size=len(gain)) < gain)
+        if self.tuning:
+            self._flips += 0.2 * (float(accepted.mean()) - self._flips)
         return np.where(accepted[:, None], candidates[:, 1], values)
