@@ -1,5 +1,11 @@
 """Sphinx settings."""
 
+import logging
+
+# Sphinx would print what these libraries log while they are imported.
+for library in ("arviz", "pytensor"):
+    logging.getLogger(library).propagate = False
+
 project = "pymc-strongrs"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 html_theme = "furo"

@@ -75,7 +75,11 @@ def plot_multioverlaps(
     kwargs.update(sample_dims=["sample"], visuals=visuals)
     if "plot_collection" not in kwargs:
         kwargs = with_layout(len(samples), backend, kwargs)
-    return plot_dist(xr.DataTree.from_dict({"posterior": samples}), **kwargs)
+    plots = plot_dist(xr.DataTree.from_dict({"posterior": samples}), **kwargs)
+    if plots.backend == "matplotlib":  # its default ticks collide on a narrow peak
+        for name in samples:
+            plots.get_target(name, {}).locator_params(axis="x", nbins=5)
+    return plots
 
 
 def _histogram(values: xr.DataArray) -> xr.DataArray:
