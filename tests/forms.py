@@ -8,6 +8,7 @@ import pymc as pm
 import pymc.dims as pmd
 import pytensor.sparse as ps
 import pytensor.tensor as pt
+import pytest
 from scipy import sparse
 
 from pymc_strongrs import Spin
@@ -49,6 +50,11 @@ def build(name, free_parameters=False):
     with pm.Model(coords={"site": range(5), "label": range(3)}) as model:
         function(parameter)
     return model, route, alphabet
+
+
+def require_discrete_dims():
+    if not hasattr(pmd, "Bernoulli"):
+        pytest.skip("this PyMC has no pymc.dims.Bernoulli")
 
 
 def bits(n=5, p=0.4, name="z"):
@@ -280,6 +286,7 @@ def change_point(p):
 
 @form(FACTORS)
 def named_dims(p):
+    require_discrete_dims()
     z = pmd.Bernoulli("z", 0.4, dims="site")
     weights = pmd.as_xtensor(np.array([0.2, 0.5, 0.3]), dims=("label",))
     shift = pmd.Categorical("c", weights, core_dims="label")

@@ -6,6 +6,7 @@ from pymc.backends.arviz import find_observations
 from scipy import stats
 
 import pymc_strongrs as srs
+from tests.forms import require_discrete_dims
 from tests.oracle import FALSE_ALARM
 
 
@@ -74,6 +75,7 @@ def test_perturbation_adds_the_hamiltonians_2_12_and_2_17():
 
 
 def test_named_dims_and_matrices_of_sites_can_be_planted_and_perturbed():
+    require_discrete_dims()
     with pm.Model(coords={"row": "ab", "column": range(3)}) as model:
         z = pmd.Bernoulli("z", 0.5, dims=("row", "column"))
         pmd.Normal("y", z, 0.01, observed=pmd.as_xtensor(np.zeros((2, 3)), dims=("row", "column")))
