@@ -58,6 +58,11 @@ def assert_joint_law(draws, states, probability, cells=24):
     levels = states.max(axis=0) + 1
     number = np.ravel_multi_index(tuple(np.moveaxis(draws, -1, 0)), levels)
     assert probability[number].min() > 0, "an impossible state was entered"
+    # The mean log-probability is the sharpest test of a wrong temperature.
+    surprise = -np.log(np.where(probability > 0, probability, 1))
+    entropy = probability @ surprise
+    floor = np.sqrt(probability @ (surprise - entropy) ** 2 / number.size)
+    assert_chain_means(surprise[number], entropy, floor)
     order = np.argsort(-probability, kind="stable")
     cell = np.empty(len(states), int)
     cell[order] = np.minimum(

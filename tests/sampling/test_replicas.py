@@ -62,7 +62,10 @@ def test_dense_kernel_samples_the_right_law():
         s = srs.Spin("s", 0.1, shape=150)
         pm.Potential("energy", s @ couplings @ s)
         assert srs.SpinMetropolis([s])._lowered.couplings.dense.size
-        assert_exact(inner, srs.sample_replicas(**QUIET).isel(s_dim_0=where, missing_dims="ignore"))
+        assert_exact(
+            inner,
+            srs.sample_replicas(draws=2000, **QUIET).isel(s_dim_0=where, missing_dims="ignore"),
+        )
 
 
 def test_low_rank_kernel_gives_the_curie_weiss_law():

@@ -2,12 +2,20 @@ import numpy as np
 import pymc as pm
 import pytest
 import xarray as xr
-from scipy import integrate
+from scipy import integrate, stats
 
 import pymc_strongrs as srs
 from tests.oracle import assert_chain_means
 
 QUIET = {"random_seed": 1, "progressbar": False}
+
+
+def test_candidates_leave_the_prior_exact():
+    with pm.Model():
+        pm.Beta("x", 2, 3, shape=200)
+        draws = srs.sample_replicas(**QUIET).posterior["x"].values
+    edges = np.linspace(0.05, 0.95, 19)
+    assert_chain_means((draws[..., None] < edges).mean(axis=2), stats.beta(2, 3).cdf(edges))
 
 
 def test_windows_shrink_to_a_narrow_posterior_at_the_edge_of_the_support():
