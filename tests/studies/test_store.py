@@ -108,6 +108,7 @@ def test_the_journal_continues_its_own_file_only(finished, tmp_path, monkeypatch
 def test_version_1_still_opens_and_resumes(tmp_path):
     saved = xr.load_datatree(VERSION_1)
     assert srs.fds(saved)["residual"].dims == ("n", "function", "channel")
+    assert srs.diagnose(saved).cause == srs.diagnose(quick_study()).cause
     instances = {name: node.to_dataset() for name, node in saved["instances"].children.items()}
     assert_allclose(summarize(instances, 5)["summary"], saved["summary"].to_dataset())
 
