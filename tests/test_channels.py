@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pymc_strongrs.channels import TOLERANCE, draw_channels
+from pymc_strongrs.core.channels import TOLERANCE, draw_channels
 
 
 def test_default_scales():

@@ -11,15 +11,15 @@ from dataclasses import dataclass
 import numpy as np
 import pymc as pm
 
+from pymc_strongrs.core.evaluate import evaluate
+from pymc_strongrs.core.support import Support
+from pymc_strongrs.core.variables import default_values, has_own_transform, support_of
 from pymc_strongrs.kernels.problem import Problem
 from pymc_strongrs.lowering.live import Live, Unsupported
 from pymc_strongrs.lowering.lowered import Lowered
 from pymc_strongrs.lowering.pieces import Factors
 from pymc_strongrs.lowering.sites import Block
 from pymc_strongrs.lowering.tables import Table
-from pymc_strongrs.modelling.evaluate import evaluate
-from pymc_strongrs.modelling.support import default_values, has_own_transform, support_of
-from pymc_strongrs.support import Support
 
 CANDIDATES = 6  # for each continuous site at a time, its present value included
 # Chains are lowered side by side, as one long alphabet. With this many, a table of two sites is

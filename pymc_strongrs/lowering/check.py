@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from pytensor.graph import Constant, Variable, ancestors
 
+from pymc_strongrs.core.evaluate import evaluate
 from pymc_strongrs.lowering.live import Known, Unsupported, current
 from pymc_strongrs.lowering.pieces import Factors, General, Link, Piece
 from pymc_strongrs.lowering.sites import Block
-from pymc_strongrs.modelling.evaluate import evaluate
 
 STATES = 3
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytensor.scalar as ps
 from scipy import sparse
 
+from pymc_strongrs.core.evaluate import elementwise_function
 from pymc_strongrs.lowering.live import Known, Unsupported, current, fixed, is_live, lift
 from pymc_strongrs.lowering.tables import (
     MAX_ASSIGNMENTS,
@@ -20,7 +21,6 @@ from pymc_strongrs.lowering.tables import (
     merge_sites,
     unbroadcast,
 )
-from pymc_strongrs.modelling.evaluate import elementwise_function
 
 MAX_SUMMANDS = 64  # in a sum that is turned into a table
 

@@ -26,6 +26,7 @@ from pytensor.tensor.math import All, Sum
 from pytensor.tensor.reshape import JoinDims, SplitDims
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
+from pymc_strongrs.core.evaluate import is_matmul, leaf_value, node_function
 from pymc_strongrs.lowering import indexing, sums
 from pymc_strongrs.lowering.forms import (
     Value,
@@ -37,7 +38,6 @@ from pymc_strongrs.lowering.forms import (
     tabulate,
 )
 from pymc_strongrs.lowering.live import Guards, Unsupported, current, fixed, lift
-from pymc_strongrs.modelling.evaluate import is_matmul, leaf_value, node_function
 
 _UNCHANGED = TypeCastingOp | basic.ScalarFromTensor | basic.TensorFromScalar | SpecifyShape
 _REARRANGING = DimShuffle | Reshape | JoinDims | SplitDims | basic.ExtractDiag | Repeat

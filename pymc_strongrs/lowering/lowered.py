@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from pytensor.compile import SharedVariable
 from pytensor.graph import Variable, ancestors
 
+from pymc_strongrs.core.evaluate import leaf_value
 from pymc_strongrs.kernels.ising import Couplings
 from pymc_strongrs.kernels.problem import Problem
 from pymc_strongrs.lowering.check import Checker
@@ -24,7 +25,6 @@ from pymc_strongrs.lowering.routes import Routes, Term
 from pymc_strongrs.lowering.sites import Block, find_blocks
 from pymc_strongrs.lowering.spins import to_couplings
 from pymc_strongrs.lowering.terms import derive_terms
-from pymc_strongrs.modelling.evaluate import leaf_value
 
 
 class Lowered:

@@ -9,8 +9,8 @@ import pymc as pm
 from numpy.typing import ArrayLike
 from pytensor.graph import Variable
 
+from pymc_strongrs.core.variables import MAX_LEVELS, default_values, support_of
 from pymc_strongrs.lowering.tables import Table
-from pymc_strongrs.modelling.support import MAX_LEVELS, default_values, support_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from pytensor.graph.rewriting.basic import PatternNodeRewriter, out2in
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.type import RandomType
 
-from pymc_strongrs.modelling.evaluate import evaluate, has_named_dims, leaf_value
+from pymc_strongrs.core.evaluate import evaluate, has_named_dims, leaf_value
 from pymc_strongrs.modelling.marks import model_view
 
 MAX_CACHED_CONSTANT = 2**14  # elements; larger ones would be slow to compare and stay in memory

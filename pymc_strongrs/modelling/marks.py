@@ -8,11 +8,10 @@ from numpy.typing import ArrayLike
 from pymc.model.fgraph import clone_model
 from pytensor.graph import Variable
 
-from pymc_strongrs.modelling.evaluate import leaf_value
-from pymc_strongrs.modelling.support import default_values, is_discrete, support_of
-from pymc_strongrs.support import Support
-
-FORMAT_VERSION = 1  # of the entries described in docs/trace-format.md
+from pymc_strongrs.core.evaluate import leaf_value
+from pymc_strongrs.core.support import Support
+from pymc_strongrs.core.trace_format import support_marks
+from pymc_strongrs.core.variables import default_values, is_discrete, support_of
 
 
 def model_view(model: pm.Model, **attributes: Any) -> pm.Model:
@@ -40,14 +39,6 @@ def put_data(model: pm.Model, name: str, value: ArrayLike, dims: Any = None) -> 
         raise ValueError(f"The name {name!r} is needed for data about the signal. Rename yours.")
     model[name].set_value(np.asarray(value, model[name].dtype))
     return model[name]
-
-
-def support_marks(name: str, support: Support) -> dict[str, np.ndarray]:
-    """Return the entries of ``constant_data`` that identify the signal."""
-    return {
-        f"{name}_format": np.array(FORMAT_VERSION, np.int32),
-        f"{name}_support": np.array([support.low, support.high, support.levels], float),
-    }
 
 
 def mark_signal(model: pm.Model, name: str, support: Support) -> None:

@@ -12,7 +12,11 @@ import pytensor.tensor as pt
 from pymc.util import RandomState
 from pytensor.graph import Variable
 
-from pymc_strongrs.channels import Channels, draw_channels
+from pymc_strongrs.core.channels import Channels, draw_channels
+from pymc_strongrs.core.resources import require_memory
+from pymc_strongrs.core.seeding import generator
+from pymc_strongrs.core.support import Support
+from pymc_strongrs.core.variables import find_signal
 from pymc_strongrs.modelling.marks import (
     checked_truth,
     copy_model,
@@ -22,10 +26,6 @@ from pymc_strongrs.modelling.marks import (
     stored_truths,
 )
 from pymc_strongrs.modelling.planting import redraw
-from pymc_strongrs.modelling.support import find_signal
-from pymc_strongrs.resources import require_memory
-from pymc_strongrs.seeding import generator
-from pymc_strongrs.support import Support
 
 
 def perturb(

@@ -10,10 +10,10 @@ from pytensor.compile import SharedVariable
 from pytensor.graph import Variable, ancestors
 from pytensor.tensor.shape import Shape
 
-from pymc_strongrs.modelling.evaluate import evaluate
+from pymc_strongrs.core.evaluate import evaluate
+from pymc_strongrs.core.seeding import generator
+from pymc_strongrs.core.variables import find_signal, has_own_transform
 from pymc_strongrs.modelling.marks import copy_model, mark_signal, mark_truth
-from pymc_strongrs.modelling.support import find_signal, has_own_transform
-from pymc_strongrs.seeding import generator
 
 MAX_REJECTIONS = 2000
 

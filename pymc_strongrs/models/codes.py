@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from pymc.util import RandomState
 from scipy import sparse
 
-from pymc_strongrs.arguments import check_count, check_range
+from pymc_strongrs.core.arguments import check_count, check_range
+from pymc_strongrs.core.seeding import generator
+from pymc_strongrs.core.variables import support_of
 from pymc_strongrs.lowering.forms import padded_rows
-from pymc_strongrs.modelling.support import support_of
 from pymc_strongrs.models.alist import read_alist
 from pymc_strongrs.models.common import (
     Prior,
@@ -24,7 +25,6 @@ from pymc_strongrs.models.common import (
     require_entries,
     site_indices,
 )
-from pymc_strongrs.seeding import generator
 
 
 def _random_tuples(n: int, alpha: float, size: int, rng: np.random.Generator) -> np.ndarray:

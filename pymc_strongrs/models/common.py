@@ -8,11 +8,11 @@ from numpy.typing import ArrayLike
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.tensor import TensorVariable
 
+from pymc_strongrs.core.resources import require_memory
+from pymc_strongrs.core.variables import find_signal
 from pymc_strongrs.modelling.marks import mark_signal
 from pymc_strongrs.modelling.planting import plant_in_place
 from pymc_strongrs.modelling.spin import Spin
-from pymc_strongrs.modelling.support import find_signal
-from pymc_strongrs.resources import require_memory
 
 BYTES_PER_ENTRY = 120  # to plant, lower and sample one number or index of the data
 

@@ -10,8 +10,9 @@ from pymc.util import RandomState
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 
-from pymc_strongrs.arguments import check_count, check_range
-from pymc_strongrs.modelling.evaluate import evaluate
+from pymc_strongrs.core.arguments import check_count, check_range
+from pymc_strongrs.core.evaluate import evaluate
+from pymc_strongrs.core.seeding import generator
 from pymc_strongrs.modelling.marks import mark_truth
 from pymc_strongrs.modelling.spin import Spin
 from pymc_strongrs.models.common import (
@@ -25,7 +26,6 @@ from pymc_strongrs.models.common import (
     site_indices,
     with_signal,
 )
-from pymc_strongrs.seeding import generator
 
 
 def random_pairs(n: int, probability: float, rng: np.random.Generator) -> np.ndarray:

@@ -12,7 +12,8 @@ from pymc.util import RandomState
 from pytensor.tensor import TensorVariable
 from scipy import sparse
 
-from pymc_strongrs.arguments import check_count, check_range
+from pymc_strongrs.core.arguments import check_count, check_range
+from pymc_strongrs.core.seeding import generator
 from pymc_strongrs.modelling.spin import Spin
 from pymc_strongrs.models.common import (
     Prior,
@@ -23,7 +24,6 @@ from pymc_strongrs.models.common import (
     new_model,
     require_entries,
 )
-from pymc_strongrs.seeding import generator
 
 type Channel = str | Callable[[TensorVariable], TensorVariable]
 

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from pymc.util import RandomState
 from pytensor.tensor import TensorVariable
 
-from pymc_strongrs.arguments import check_count, check_range
+from pymc_strongrs.core.arguments import check_count, check_range
+from pymc_strongrs.core.seeding import generator
 from pymc_strongrs.models.common import (
     Prior,
     add_data,
@@ -18,7 +19,6 @@ from pymc_strongrs.models.common import (
     require_entries,
 )
 from pymc_strongrs.models.linear import add_hidden_layer, add_matrix, rows_for
-from pymc_strongrs.seeding import generator
 
 
 def increasing_tuples(n: int, order: int) -> np.ndarray:

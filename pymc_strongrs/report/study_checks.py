@@ -10,10 +10,10 @@ import numpy as np
 import xarray as xr
 from scipy import stats
 
-from pymc_strongrs.report import limits
-from pymc_strongrs.report.evidence import Evidence
 from pymc_strongrs.report.result import Cause, Check, first_fault
 from pymc_strongrs.report.trace_checks import trace_checks
+from pymc_strongrs.statistics import limits
+from pymc_strongrs.statistics.evidence import Evidence
 
 N_CHECKS = 7  # They share the false alarms equally, and each shares its part among its figures.
 

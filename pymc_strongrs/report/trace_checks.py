@@ -3,9 +3,9 @@
 from dataclasses import replace
 from math import isnan, sqrt
 
-from pymc_strongrs.report import limits
-from pymc_strongrs.report.evidence import EXAMINED_DRAWS, MIN_EXAMINED_DRAWS, Evidence
 from pymc_strongrs.report.result import Cause, Check
+from pymc_strongrs.statistics import limits
+from pymc_strongrs.statistics.evidence import EXAMINED_DRAWS, MIN_EXAMINED_DRAWS, Evidence
 
 N_CHECKS = 9
 CRITICAL = limits.critical_value(N_CHECKS)

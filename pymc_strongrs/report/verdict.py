@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import xarray as xr
 
-from pymc_strongrs.report.evidence import Evidence, trace_evidence
 from pymc_strongrs.report.result import Report
 from pymc_strongrs.report.study_checks import study_axes, study_checks
 from pymc_strongrs.report.trace_checks import trace_checks
 from pymc_strongrs.statistics import read_signal
+from pymc_strongrs.statistics.evidence import Evidence, trace_evidence
 from pymc_strongrs.statistics.trace import Trace, is_study
 
 THERMAL_SCOPE = (

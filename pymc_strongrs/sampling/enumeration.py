@@ -9,12 +9,12 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
-from pymc_strongrs.arguments import check_count
+from pymc_strongrs.core.arguments import check_count
+from pymc_strongrs.core.variables import find_signal, require_finite
 from pymc_strongrs.kernels.alphabets import enumerate_states
 from pymc_strongrs.kernels.problem import allocate
 from pymc_strongrs.lowering.lowered import Lowered
 from pymc_strongrs.lowering.sites import find_blocks
-from pymc_strongrs.modelling.support import find_signal, require_finite
 from pymc_strongrs.sampling.traces import dataset
 
 MAX_STATES = 2**22

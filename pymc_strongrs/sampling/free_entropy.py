@@ -10,19 +10,19 @@ from numpy.typing import ArrayLike
 from pymc.util import RandomState
 from scipy.special import logsumexp
 
-from pymc_strongrs.arguments import check_count
+from pymc_strongrs.core.arguments import check_count
+from pymc_strongrs.core.resources import available_cores, progress_bar
+from pymc_strongrs.core.seeding import generator
+from pymc_strongrs.core.variables import find_signal, require_finite
 from pymc_strongrs.lowering.layout import single_site_terms
 from pymc_strongrs.lowering.lowered import Lowered
 from pymc_strongrs.lowering.terms import term_values
 from pymc_strongrs.modelling.marks import stored_truths
-from pymc_strongrs.modelling.support import find_signal, require_finite
-from pymc_strongrs.resources import available_cores, progress_bar
 from pymc_strongrs.sampling import warmup
 from pymc_strongrs.sampling.run import Run
 from pymc_strongrs.sampling.starts import NO_FEASIBLE_STATE, draw_starts
 from pymc_strongrs.sampling.tempering import Tempered
 from pymc_strongrs.sampling.threads import Threads
-from pymc_strongrs.seeding import generator
 
 
 def free_entropy(

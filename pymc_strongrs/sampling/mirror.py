@@ -9,7 +9,7 @@ from pymc.blocking import PointType, StatsType
 from pymc.step_methods.compound import BlockedStep, StepMethodState
 from pytensor.graph import Variable
 
-from pymc_strongrs.modelling.support import support_of
+from pymc_strongrs.core.variables import support_of
 
 
 class Mirror(BlockedStep):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pymc_strongrs.resources import require_memory
+from pymc_strongrs.core.resources import require_memory
 
 
 @dataclass(frozen=True)

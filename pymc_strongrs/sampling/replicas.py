@@ -10,17 +10,17 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from pymc.util import RandomState
 
-from pymc_strongrs.arguments import check_count
+from pymc_strongrs.core.arguments import check_count
+from pymc_strongrs.core.resources import available_cores
+from pymc_strongrs.core.seeding import generator
+from pymc_strongrs.core.support import Support
+from pymc_strongrs.core.variables import default_values, find_signal, is_discrete
 from pymc_strongrs.lowering.live import Unsupported
 from pymc_strongrs.modelling.marks import stored_truths
-from pymc_strongrs.modelling.support import default_values, find_signal, is_discrete
-from pymc_strongrs.resources import available_cores
 from pymc_strongrs.sampling import traces, warmup
 from pymc_strongrs.sampling.plan import Plan
 from pymc_strongrs.sampling.with_kernels import sample_with_kernels
 from pymc_strongrs.sampling.with_pymc import sample_with_pymc
-from pymc_strongrs.seeding import generator
-from pymc_strongrs.support import Support
 
 DRAWS_RANGE = (50, 250)  # by default, as many as fit in DEFAULT_TRACE_BYTES
 DEFAULT_TRACE_BYTES = 2**28

@@ -64,7 +64,7 @@ class SoftChains(Chains):
         self, values: np.ndarray, block: CandidateBlock, width: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return one variable's candidates (chains, window, sites), and which ones it holds."""
-        (low, high, levels), parts = block.support, self.lowered.window
+        (low, high, levels, _), parts = block.support, self.lowered.window
         unit, part = (values - low) / (high - low), np.arange(parts)[:, None]
         if levels:
             return block.support.values[part % levels], np.rint(unit * (levels - 1))

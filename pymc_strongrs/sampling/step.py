@@ -13,7 +13,7 @@ from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
 from pymc.util import RandomGenerator, get_random_generator, get_value_vars_from_user_vars
 from pytensor.graph import Variable
 
-from pymc_strongrs.arguments import check_count
+from pymc_strongrs.core.arguments import check_count
 from pymc_strongrs.lowering.lowered import Lowered
 from pymc_strongrs.lowering.routes import Routes
 from pymc_strongrs.modelling.spin import SpinRV

@@ -6,9 +6,9 @@ all swaps are rejected equally often (Syed, Bouchard-Cote, Deligiannidis and Dou
 
 import numpy as np
 
+from pymc_strongrs.core.resources import require_memory
 from pymc_strongrs.kernels.random import seed_streams
 from pymc_strongrs.lowering.lowered import Lowered
-from pymc_strongrs.resources import require_memory
 from pymc_strongrs.sampling.chains import constraint_price
 from pymc_strongrs.sampling.starts import start_chains
 from pymc_strongrs.sampling.threads import Threads

@@ -8,10 +8,10 @@ import pymc as pm
 import xarray as xr
 from pymc.backends.arviz import find_constants, find_observations
 
+from pymc_strongrs.core.support import Support
+from pymc_strongrs.core.trace_format import support_marks
 from pymc_strongrs.lowering.candidates import CandidateBlock
 from pymc_strongrs.lowering.sites import Block
-from pymc_strongrs.modelling.marks import support_marks
-from pymc_strongrs.support import Support
 
 
 def narrowest(values: np.ndarray) -> np.dtype:

@@ -8,12 +8,12 @@ import pymc as pm
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from pymc_strongrs.core.resources import progress_bar
+from pymc_strongrs.core.variables import is_finite
 from pymc_strongrs.lowering.candidates import SoftLowered
 from pymc_strongrs.lowering.live import Unsupported
 from pymc_strongrs.lowering.lowered import Lowered
 from pymc_strongrs.lowering.terms import term_values
-from pymc_strongrs.modelling.support import is_finite
-from pymc_strongrs.resources import progress_bar
 from pymc_strongrs.sampling import traces
 from pymc_strongrs.sampling.chains import log_density
 from pymc_strongrs.sampling.plan import Plan

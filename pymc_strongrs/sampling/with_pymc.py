@@ -10,9 +10,9 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from pytensor.graph import Variable
 
-from pymc_strongrs.modelling.evaluate import evaluate
+from pymc_strongrs.core.evaluate import evaluate
+from pymc_strongrs.core.variables import default_values, has_own_transform, is_finite
 from pymc_strongrs.modelling.spin import SpinRV
-from pymc_strongrs.modelling.support import default_values, has_own_transform, is_finite
 from pymc_strongrs.sampling.mirror import Mirror
 from pymc_strongrs.sampling.plan import Plan
 from pymc_strongrs.sampling.run import SWEEPS_RANGE

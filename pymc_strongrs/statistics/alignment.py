@@ -9,9 +9,9 @@ import numpy as np
 import xarray as xr
 
 from pymc_strongrs.statistics.replicas import Replicas
-from pymc_strongrs.statistics.support import Support, blocks
 from pymc_strongrs.statistics.symmetry import LabelSymmetry, SignSymmetry, Symmetry
 from pymc_strongrs.statistics.trace import SAMPLE_DIMS, Trace, read_signal, restore_sample_dims
+from pymc_strongrs.statistics.values import Support, blocks
 
 DECISIVE_RATIO = 2.0  # The change in a variable's variance that shows how it relates to labels.
 MAX_EVIDENCE_DRAWS = 50  # For each chain.

@@ -7,8 +7,8 @@ import numba
 import numpy as np
 
 from pymc_strongrs.statistics.replicas import Powers, Replicas, SpinFunction, subset_mean
-from pymc_strongrs.statistics.support import Support, blocks
 from pymc_strongrs.statistics.tuples import Tuples
+from pymc_strongrs.statistics.values import Support, blocks
 
 MAX_TABULATED_ORDER = 8  # A table has 2**order rows for each site.
 LANES = 4  # Outputs that `_add_selected` sums at once.

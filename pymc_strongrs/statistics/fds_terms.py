@@ -10,8 +10,8 @@ import numpy as np
 from pymc_strongrs.statistics.channel import Channel, Tilt
 from pymc_strongrs.statistics.overlaps import overlap_name
 from pymc_strongrs.statistics.replicas import Replicas
-from pymc_strongrs.statistics.support import blocks
 from pymc_strongrs.statistics.tuples import Tuples
+from pymc_strongrs.statistics.values import blocks
 
 type ReplicaFunction = str | Callable[..., np.ndarray]
 

@@ -7,8 +7,8 @@ from math import factorial, perm, prod
 
 import numpy as np
 
-from pymc_strongrs.statistics.support import Support, blocks
 from pymc_strongrs.statistics.tuples import Tuples, replica_tuples
+from pymc_strongrs.statistics.values import Support, blocks
 
 type Powers = tuple[int, ...]
 type SpinFunction = Callable[[np.ndarray], np.ndarray]

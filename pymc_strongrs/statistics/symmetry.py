@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from pymc_strongrs.statistics.replicas import Replicas
-from pymc_strongrs.statistics.support import Support, blocks
+from pymc_strongrs.statistics.values import Support, blocks
 
 N_REFERENCE_DRAWS = 128
 MAX_ITERATIONS = 10
@@ -87,5 +87,5 @@ class LabelSymmetry(Symmetry):
 
     def apply(self, draws: np.ndarray, moves: np.ndarray) -> np.ndarray:
         """Rename the labels."""
-        values = np.linspace(*self.support).astype(draws.dtype)
+        values = np.linspace(*self.support[:3]).astype(draws.dtype)
         return np.take_along_axis(values[moves], self.support.to_labels(draws), axis=1)

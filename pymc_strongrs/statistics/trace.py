@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from pymc_strongrs.modelling.marks import FORMAT_VERSION
+from pymc_strongrs.core.trace_format import FORMAT_VERSION
 from pymc_strongrs.statistics.binary import BinaryReplicas
 from pymc_strongrs.statistics.replicas import Replicas
-from pymc_strongrs.statistics.support import Support, resolve_support
+from pymc_strongrs.statistics.values import Support, resolve_support
 
 STUDY_FORMAT_VERSION = 1
 SAMPLE_DIMS = ("chain", "draw")
@@ -36,7 +36,7 @@ def as_replicas(
     --------
     >>> replicas = as_replicas(np.random.default_rng(0).integers(2, size=(4, 100, 10)))
     >>> replicas.support
-    Support(low=0.0, high=1.0, levels=2)
+    Support(low=0.0, high=1.0, levels=2, unordered=False)
     """
     n_chains, n_draws = draws.shape[:2]
     if n_chains < 2:

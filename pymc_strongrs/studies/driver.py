@@ -15,11 +15,11 @@ import pymc as pm
 import xarray as xr
 from pymc.util import RandomState
 
-from pymc_strongrs.arguments import check_count
-from pymc_strongrs.report.evidence import Evidence
-from pymc_strongrs.resources import available_cores, progress_bar
+from pymc_strongrs.core.arguments import check_count
+from pymc_strongrs.core.resources import available_cores, progress_bar
+from pymc_strongrs.core.seeding import generator
 from pymc_strongrs.sampling.replicas import sample_replicas
-from pymc_strongrs.seeding import generator
+from pymc_strongrs.statistics.evidence import Evidence
 from pymc_strongrs.statistics.fds_terms import ReplicaFunction
 from pymc_strongrs.statistics.franz_de_sanctis import (
     DEFAULT_CHANNELS,

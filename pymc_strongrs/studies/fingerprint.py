@@ -4,9 +4,9 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from pymc_strongrs.modelling.evaluate import evaluate
+from pymc_strongrs.core.evaluate import evaluate
+from pymc_strongrs.core.variables import default_values, find_signal
 from pymc_strongrs.modelling.marks import stored_truths
-from pymc_strongrs.modelling.support import default_values, find_signal
 from pymc_strongrs.studies.plan import Cell, Instance, Plan
 
 FEATURES = ["truth", "data", "logp at the truth", "logp off the truth"]

@@ -9,10 +9,10 @@ import pymc as pm
 import xarray as xr
 from threadpoolctl import ThreadpoolController
 
-from pymc_strongrs.report.evidence import trace_evidence
 from pymc_strongrs.sampling.free_entropy import free_entropy
 from pymc_strongrs.sampling.replicas import sample_replicas
 from pymc_strongrs.statistics import Replicas, align, fds, multioverlaps, nishimori, read_signal
+from pymc_strongrs.statistics.evidence import trace_evidence
 from pymc_strongrs.studies import marginals
 from pymc_strongrs.studies.plan import Instance, Plan, Record
 from pymc_strongrs.studies.side import SideData, fluctuations

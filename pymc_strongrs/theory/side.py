@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import interpolate, special, stats
 
-from pymc_strongrs.channels import Channels, draw_channels
+from pymc_strongrs.core.channels import Channels, draw_channels
 
 _SPLITS = 7  # a merged table has at most 2^7 outcomes
 _INTERPOLATION_POINTS = 17

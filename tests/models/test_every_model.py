@@ -11,7 +11,7 @@ from scipy import special
 
 import pymc_strongrs as srs
 from pymc_strongrs import models
-from pymc_strongrs.modelling.support import default_values, support_of
+from pymc_strongrs.core.variables import default_values, support_of
 from tests.oracle import assert_chain_means
 
 BIASED = srs.Spin.dist(0.3)
@@ -53,7 +53,7 @@ def posterior_grid(model):
     shapes = {rv: value.shape for rv, value in default_values(model, model.free_RVs).items()}
     axes = []
     for rv, shape in shapes.items():
-        low, high, levels = support = support_of(model, rv)
+        low, high, levels, _ = support = support_of(model, rv)
         nodes = support.values if levels else low + (high - low) * (np.arange(GRID) + 0.5) / GRID
         axes.append([np.array(x) for x in itertools.product(nodes, repeat=shape[0])])
     points = [

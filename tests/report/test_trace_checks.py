@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pymc_strongrs as srs
-from pymc_strongrs.report.evidence import Evidence, trace_evidence
 from pymc_strongrs.report.trace_checks import N_CHECKS
+from pymc_strongrs.statistics.evidence import Evidence, trace_evidence
 from tests.report.synthetic import around, patterns, trace
 
 CENTRE, OTHER = patterns(2)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import integrate, optimize, special, stats
 
 from pymc_strongrs import theory
-from pymc_strongrs.channels import draw_channels
+from pymc_strongrs.core.channels import draw_channels
 
 LN2 = np.log(2)
 

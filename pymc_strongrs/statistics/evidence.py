@@ -7,11 +7,11 @@ import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
 
-from pymc_strongrs.report.geometry import ROUNDING, Cloud, evenly_spaced
-from pymc_strongrs.report.limits import FAR, MIN_CHAIN_DRAWS, max_coupling
 from pymc_strongrs.statistics import align, read_signal
-from pymc_strongrs.statistics.support import Support
+from pymc_strongrs.statistics.geometry import ROUNDING, Cloud, evenly_spaced
+from pymc_strongrs.statistics.limits import FAR, MIN_CHAIN_DRAWS, max_coupling
 from pymc_strongrs.statistics.trace import MIN_DRAWS, Signal, Trace, restore_sample_dims
+from pymc_strongrs.statistics.values import Support
 
 EXAMINED_DRAWS = 1024  # Of all chains together, evenly spaced.
 MIN_EXAMINED_DRAWS = 32  # For each chain that has as many.
@@ -74,7 +74,7 @@ class Sample(NamedTuple):
 
     def aligned(self) -> "Sample | None":
         """Undo the symmetry that the support allows, if it allows any."""
-        low, high, levels = self.support
+        low, high, levels, _ = self.support
         if levels == 0 and low != -high:
             return None
         dims = ("chain", "draw", "site")
@@ -83,7 +83,7 @@ class Sample(NamedTuple):
             groups["control"] = xr.Dataset({"x": (dims, self.controls)})
         if self.truth is not None:
             groups["constant_data"] = xr.Dataset({"x_true": ("site", self.truth)})
-        tree = align(xr.DataTree.from_dict(groups), "x", label_dims=(), support=self.support)
+        tree = align(xr.DataTree.from_dict(groups), "x", label_dims=(), support=self.support[:3])
         controls = None if self.controls is None else np.asarray(tree["control/x"])
         undone = tree["posterior"].attrs["aligned_symmetry"]
         return self._replace(

@@ -11,8 +11,8 @@ from pytensor.graph import Variable, ancestors
 from pytensor.scalar import Cast, Floor
 from pytensor.tensor.elemwise import DimShuffle
 
-from pymc_strongrs.modelling.evaluate import evaluate
-from pymc_strongrs.support import Support
+from pymc_strongrs.core.evaluate import evaluate
+from pymc_strongrs.core.support import Support
 
 MAX_LEVELS = 4096
 _COUNTS = ("poisson", "negative_binomial", "geometric", "binomial")
@@ -55,7 +55,7 @@ def support_of(model: pm.Model, rv: Variable) -> Support | None:
     if name == "categorical":
         [p] = evaluate(parameters[:1], default_values(model, parameters[:1]))
         axis = parameters[0].dims.index(node.op.core_dims[0][0][0]) if hasattr(rv, "dims") else -1
-        return Support(0, p.shape[axis] - 1, p.shape[axis])
+        return Support(0, p.shape[axis] - 1, p.shape[axis], unordered=p.shape[axis] > 2)
     bounds = {
         "bernoulli": [0, 1],
         "beta": [0, 1],

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pymc_strongrs.support import Support, takes_only
+from pymc_strongrs.core.support import Support, takes_only
 
 BLOCK_SIZE = 2**18  # Elements handled at once, so that temporaries stay in cache.
 

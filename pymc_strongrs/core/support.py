@@ -6,11 +6,15 @@ import numpy as np
 
 
 class Support(NamedTuple):
-    """``levels`` evenly spaced values from ``low`` to ``high``; an interval if ``levels`` is 0."""
+    """``levels`` evenly spaced values from ``low`` to ``high``; an interval if ``levels`` is 0.
+
+    ``unordered`` marks three or more labels, whose numbers are only names.
+    """
 
     low: float
     high: float
     levels: int
+    unordered: bool = False
 
     @property
     def centre(self) -> float:

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from pymc_strongrs.report.geometry import ONE_PEAK, Cloud
-from pymc_strongrs.statistics.support import Support
+from pymc_strongrs.statistics.geometry import ONE_PEAK, Cloud
+from pymc_strongrs.statistics.values import Support
 from tests.report.synthetic import around, patterns
 
 SPINS = Support(-1, 1, 2)

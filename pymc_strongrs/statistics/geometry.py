@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymc_strongrs.statistics.support import Support, blocks
+from pymc_strongrs.statistics.values import Support, blocks
 
 PAIRED_DRAWS = 512  # Draws of all chains together whose overlaps are taken in pairs.
 MIN_PAIRED_DRAWS = 8  # For each chain that has as many.

@@ -1,0 +1,1 @@
+"""What every other folder shares: supports, seeds, resources, checks and the names in a trace."""
