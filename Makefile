@@ -3,7 +3,7 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test lint docs benchmark
 
-demo: $(VENV)/.has-package
+demo: $(VENV)/.has-examples
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.has-test
@@ -24,10 +24,6 @@ benchmark:
 
 $(BIN)/python:
 	python=$$(sh .ci/find-python) && "$$python" -m venv $(VENV)
-
-$(VENV)/.has-package: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
-	touch $@
 
 $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"

@@ -11,12 +11,12 @@ from pymc.util import RandomState
 from scipy import sparse
 
 from pymc_strongrs.core.arguments import check_count, check_range
+from pymc_strongrs.core.arrays import padded_rows
 from pymc_strongrs.core.seeding import generator
 from pymc_strongrs.core.variables import support_of
-from pymc_strongrs.lowering.forms import padded_rows
 from pymc_strongrs.models.alist import read_alist
 from pymc_strongrs.models.common import (
-    Prior,
+    PriorLike,
     add_data,
     add_signal,
     as_bits,
@@ -40,7 +40,7 @@ def _random_tuples(n: int, alpha: float, size: int, rng: np.random.Generator) ->
     return rows
 
 
-def _add_bits(prior: Prior, n: int) -> pt.TensorVariable:
+def _add_bits(prior: PriorLike, n: int) -> pt.TensorVariable:
     """Add a two-valued signal, and return whether each site has the higher value."""
     sigma = add_signal(prior, check_count("n", n))
     support = support_of(pm.modelcontext(None), sigma)
@@ -54,7 +54,7 @@ def ldgm(
     alpha: float,
     order: int = 3,
     noise: float = 0.1,
-    prior: Prior = "ising",
+    prior: PriorLike = "ising",
     *,
     checks: ArrayLike | None = None,
     observed: ArrayLike | None = None,
@@ -174,7 +174,7 @@ def planted_sat(
     n: int,
     alpha: float,
     k: int = 3,
-    prior: Prior = "ising",
+    prior: PriorLike = "ising",
     *,
     clauses: ArrayLike | None = None,
     random_seed: RandomState = None,

@@ -16,7 +16,7 @@ from pymc_strongrs.modelling.spin import Spin
 
 BYTES_PER_ENTRY = 120  # to plant, lower and sample one number or index of the data
 
-type Prior = str | TensorVariable
+type PriorLike = str | TensorVariable
 
 
 def new_model(**coords: Any) -> pm.Model:
@@ -24,7 +24,7 @@ def new_model(**coords: Any) -> pm.Model:
     return pm.Model(coords=coords, model=None)
 
 
-def add_signal(prior: Prior, n: int, name: str = "sigma") -> TensorVariable:
+def add_signal(prior: PriorLike, n: int, name: str = "sigma") -> TensorVariable:
     """Add n independent sites to the model on the context stack."""
     if isinstance(prior, str) and prior in ("ising", "uniform"):
         return Spin(name, shape=n) if prior == "ising" else pm.Uniform(name, -1, 1, shape=n)

@@ -16,7 +16,7 @@ from pymc_strongrs.core.seeding import generator
 from pymc_strongrs.modelling.marks import mark_truth
 from pymc_strongrs.modelling.spin import Spin
 from pymc_strongrs.models.common import (
-    Prior,
+    PriorLike,
     add_data,
     add_signal,
     as_bits,
@@ -42,7 +42,7 @@ def censored_block_model(
     n: int,
     degree: float,
     noise: float,
-    prior: Prior = "ising",
+    prior: PriorLike = "ising",
     *,
     edges: ArrayLike | None = None,
     observed: ArrayLike | None = None,

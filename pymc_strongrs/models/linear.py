@@ -16,7 +16,7 @@ from pymc_strongrs.core.arguments import check_count, check_range
 from pymc_strongrs.core.seeding import generator
 from pymc_strongrs.modelling.spin import Spin
 from pymc_strongrs.models.common import (
-    Prior,
+    PriorLike,
     add_data,
     add_signal,
     as_bits,
@@ -25,7 +25,7 @@ from pymc_strongrs.models.common import (
     require_entries,
 )
 
-type Channel = str | Callable[[TensorVariable], TensorVariable]
+type OutputLike = str | Callable[[TensorVariable], TensorVariable]
 
 _CHANNELS = {
     "gaussian": lambda z, noise: pm.Normal.dist(z, noise),
@@ -67,7 +67,7 @@ def add_hidden_layer(name: str, inputs: TensorVariable, noise: float) -> TensorV
 
 
 def _add_output(
-    z: TensorVariable, rows: int, channel: Channel, noise: float, observed: ArrayLike | None
+    z: TensorVariable, rows: int, channel: OutputLike, noise: float, observed: ArrayLike | None
 ) -> None:
     if callable(channel):
         law = channel(z)
@@ -87,9 +87,9 @@ def _add_output(
 def multilayer(
     n: int,
     alphas: Sequence[float],
-    channel: Channel = "gaussian",
+    channel: OutputLike = "gaussian",
     noise: float = 1.0,
-    prior: Prior = "ising",
+    prior: PriorLike = "ising",
     *,
     hidden_noise: float = 0.5,
     designs: Sequence[ArrayLike | None] | None = None,
@@ -126,9 +126,9 @@ def multilayer(
 def glm(
     n: int,
     alpha: float,
-    channel: Channel = "gaussian",
+    channel: OutputLike = "gaussian",
     noise: float = 1.0,
-    prior: Prior = "ising",
+    prior: PriorLike = "ising",
     *,
     design: ArrayLike | None = None,
     observed: ArrayLike | None = None,
@@ -175,7 +175,7 @@ def glm(
 def perceptron(
     n: int,
     alpha: float,
-    prior: Prior = "ising",
+    prior: PriorLike = "ising",
     *,
     design: ArrayLike | None = None,
     observed: ArrayLike | None = None,

@@ -11,7 +11,7 @@ from pytensor.tensor import TensorVariable
 from pymc_strongrs.core.arguments import check_count, check_range
 from pymc_strongrs.core.seeding import generator
 from pymc_strongrs.models.common import (
-    Prior,
+    PriorLike,
     add_data,
     add_signal,
     finish,
@@ -52,7 +52,7 @@ def spiked_tensor(
     n: int,
     snr: float,
     order: int = 3,
-    prior: Prior = "ising",
+    prior: PriorLike = "ising",
     *,
     observed: ArrayLike | None = None,
     random_seed: RandomState = None,
@@ -90,7 +90,7 @@ def spiked_tensor(
 def spiked_wigner(
     n: int,
     snr: float,
-    prior: Prior = "ising",
+    prior: PriorLike = "ising",
     *,
     observed: ArrayLike | None = None,
     random_seed: RandomState = None,
@@ -113,7 +113,7 @@ def generative_wigner(
     n: int,
     alpha: float,
     snr: float,
-    prior: Prior = "ising",
+    prior: PriorLike = "ising",
     *,
     hidden_noise: float = 0.5,
     design: ArrayLike | None = None,
@@ -144,7 +144,7 @@ def spiked_wishart(
     n: int,
     snr: float,
     alpha: float = 1.0,
-    prior: Prior = "ising",
+    prior: PriorLike = "ising",
     *,
     observed: ArrayLike | None = None,
     random_seed: RandomState = None,

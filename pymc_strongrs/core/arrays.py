@@ -1,0 +1,12 @@
+"""Rearrangements of arrays that several folders need."""
+
+import numpy as np
+from scipy import sparse
+
+
+def padded_rows(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's columns and entries. Short rows repeat their first column, with a 0."""
+    counts = np.diff(matrix.indptr)
+    present = np.arange(counts.max(initial=1)) < counts[:, None]
+    places = matrix.indptr[:-1, None] + np.arange(present.shape[1]) * present
+    return np.append(matrix.indices, 0)[places], np.append(matrix.data, 0)[places] * present
