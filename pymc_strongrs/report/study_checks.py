@@ -46,8 +46,10 @@ class _Point:
 
     def __init__(self, study: xr.DataTree, point: dict, comparisons: int):
         self._study, self._point, self._comparisons = study, point, comparisons
-        evidence = self._group("evidence")[list(Evidence._fields)]
-        table = evidence.to_dataarray().transpose("n", "instance", "variable")
+        evidence = self._group("evidence")
+        # A figure that is newer than the study is NaN, like any that a trace cannot give.
+        table = evidence.to_dataarray().reindex(variable=list(Evidence._fields))
+        table = table.transpose("n", "instance", "variable")
         self._tally: Tally = {
             int(n): [
                 trace_checks(Evidence(*row), limits.MAX_STUDY_RHAT)

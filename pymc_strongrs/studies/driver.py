@@ -16,7 +16,7 @@ import xarray as xr
 from pymc.util import RandomState
 
 from pymc_strongrs.core.arguments import check_count
-from pymc_strongrs.core.resources import available_cores, progress_bar
+from pymc_strongrs.core.resources import progress_bar
 from pymc_strongrs.core.seeding import generator
 from pymc_strongrs.sampling.replicas import sample_replicas
 from pymc_strongrs.statistics.evidence import Evidence
@@ -30,10 +30,10 @@ from pymc_strongrs.statistics.overlaps import DEFAULT_ORDERS, positive_integers,
 from pymc_strongrs.statistics.replicas import Powers
 from pymc_strongrs.studies.ledger import Ledger
 from pymc_strongrs.studies.measure import measure
-from pymc_strongrs.studies.plan import Plan
+from pymc_strongrs.studies.recipe import Recipe
+from pymc_strongrs.studies.records import Axes
 from pymc_strongrs.studies.store import Store
-from pymc_strongrs.studies.table import Axes
-from pymc_strongrs.studies.workers import as_executor, run_locally, run_on
+from pymc_strongrs.studies.workers import as_executor, default_workers, run_locally, run_on
 
 _log = logging.getLogger(__name__)
 
@@ -109,7 +109,7 @@ def study(
     group_size : int, default 5
         The number of consecutive instances that share lambda.
     cores : int, optional
-        By default all. The numbers do not depend on it.
+        By default all that the memory has room for. The numbers do not depend on it.
     random_seed : int or numpy.random.Generator, optional
         By default the store's, or else a new one, which the result's attributes record.
     progressbar : bool, default True
@@ -133,12 +133,12 @@ def study(
     True
     """
     axes = _axes(sizes, grid or {}, check_count("instances", instances, 2))
-    cores = available_cores() if cores is None else check_count("cores", cores)
+    cores = default_workers() if cores is None else check_count("cores", cores)
     run = (
         partial(run_locally, cores) if executor is None else partial(run_on, as_executor(executor))
     )
     opened = None if store is None else Store(store)
-    plan = Plan(
+    recipe = Recipe(
         build=_checked_build(build, axes),
         random_seed=_root_seed(random_seed, opened),
         group_size=check_count("group_size", group_size, 2),
@@ -151,14 +151,14 @@ def study(
         channels=tuple(dict.fromkeys(positive_integers(channels, "`channels`"))),
         free_entropy=bool(free_entropy),
     )
-    ledger = Ledger(plan, axes, opened)
+    ledger = Ledger(recipe, axes, opened)
     _fill(ledger, run, progressbar)
     return ledger.tree(axes)
 
 
 def _fill(ledger: Ledger, run: Callable, progressbar: bool) -> None:
     """Run the instances that are missing, and save them however the run ends."""
-    results, warned = run(partial(measure, ledger.plan), ledger.missing()), False
+    results, warned = run(partial(measure, ledger.recipe), ledger.missing()), False
     try:
         with progress_bar(progressbar) as progress, closing(results):
             bar = progress.add_task("Instances", total=sum(1 for _ in ledger.missing()))
@@ -172,7 +172,7 @@ def _fill(ledger: Ledger, run: Callable, progressbar: bool) -> None:
                         "result's group 'instances/sampler'."
                     )
     except KeyboardInterrupt:
-        if not ledger.table.done.any():
+        if not ledger.records.done.any():
             raise
         left = sum(1 for _ in ledger.missing())
         _log.warning(f"Interrupted with {left} instances to go. Returning those that finished.")

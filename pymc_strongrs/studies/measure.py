@@ -14,7 +14,7 @@ from pymc_strongrs.sampling.replicas import sample_replicas
 from pymc_strongrs.statistics import Replicas, align, fds, multioverlaps, nishimori, read_signal
 from pymc_strongrs.statistics.evidence import trace_evidence
 from pymc_strongrs.studies import marginals
-from pymc_strongrs.studies.plan import Instance, Plan, Record
+from pymc_strongrs.studies.recipe import Instance, Recipe, Record
 from pymc_strongrs.studies.side import SideData, fluctuations
 
 # Warning filters, BLAS limits and PyTensor's configuration belong to the whole process.
@@ -22,7 +22,7 @@ _ONE_AT_A_TIME = threading.Lock()
 _thread_pools = functools.cache(ThreadpoolController)
 
 
-def measure(plan: Plan, instance: Instance) -> tuple[Record, list[str]]:
+def measure(plan: Recipe, instance: Instance) -> tuple[Record, list[str]]:
     """Return an instance's statistics, and the text of the warnings that it gave."""
     with (
         _ONE_AT_A_TIME,
@@ -40,7 +40,7 @@ def measure(plan: Plan, instance: Instance) -> tuple[Record, list[str]]:
     return record, messages
 
 
-def _record(plan: Plan, instance: Instance) -> Record:
+def _record(plan: Recipe, instance: Instance) -> Record:
     model, seed = plan.model(instance), plan.seed(instance)
     idata = _sample(plan, model, seed)
     signal = read_signal(idata, plan.var_name)
@@ -79,7 +79,7 @@ def _record(plan: Plan, instance: Instance) -> Record:
     return record
 
 
-def _sample(plan: Plan, model: pm.Model, seed: int) -> xr.DataTree:
+def _sample(plan: Recipe, model: pm.Model, seed: int) -> xr.DataTree:
     options = plan.sample
     idata = sample_replicas(
         model, plan.var_name, **options, cores=1, random_seed=seed, progressbar=False

@@ -16,7 +16,7 @@ from typing import Any
 import xarray as xr
 
 from pymc_strongrs.statistics.trace import is_study
-from pymc_strongrs.studies.plan import Instance, Record
+from pymc_strongrs.studies.recipe import Instance, Record
 
 FILE_NAME = "study.nc"  # for a store that is given as a directory
 REST = 20  # the time between saves, in units of the time that one takes

@@ -21,7 +21,7 @@ VARIANCES = ("total_var", "thermal_var", "quenched_var")
 
 
 def summarize(instances: Mapping[str, xr.Dataset], group_size: int) -> dict[str, xr.Dataset]:
-    """Average the groups of a `Table` over disorder."""
+    """Average the groups of `Records` over disorder."""
     data = {name: in_groups(group, group_size) for name, group in instances.items()}
     done = data["sampler"]["seed"].notnull()
     n_sites = data["sampler"]["n_sites"].mean(INSTANCE_DIMS)

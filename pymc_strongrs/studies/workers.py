@@ -13,8 +13,11 @@ import cloudpickle
 import loky
 import psutil
 
+from pymc_strongrs.core.resources import available_cores, free_memory
+
 MAX_PENDING = 1024  # tasks handed to an executor at once
 PATIENCE = 2.0  # seconds of work in this process, before it pays to start others
+WORKER_BYTES = 2**29  # a process with PyMC, the kernels and an instance of ordinary size
 
 #: Tasks with their results, as they finish.
 type Results[T, R] = Generator[tuple[T, R]]
@@ -38,6 +41,11 @@ class _Portable:
                 "build, or pass cores=1."
             ) from error
         return cloudpickle.loads, (self._pickled,)
+
+
+def default_workers() -> int:
+    """Return the number of processes that the cores and the memory have room for."""
+    return max(1, min(available_cores(), int(free_memory() // WORKER_BYTES)))
 
 
 def as_executor(executor: Any) -> Executor:
@@ -64,10 +72,14 @@ def run_on[T, R](
                 pending[executor.submit(portable, task)] = task
             if not pending:
                 return
-            done = wait(pending, return_when=FIRST_COMPLETED).done
-            # Failures come last, so that they cost no finished result.
-            for future in sorted(done, key=lambda future: future.exception() is not None):
+            for future in wait(pending, return_when=FIRST_COMPLETED).done:
                 yield pending.pop(future), future.result()
+    except (Exception, KeyboardInterrupt):
+        # A failure must cost no finished result.
+        for future, task in pending.items():
+            if future.done() and not future.cancelled() and future.exception() is None:
+                yield task, future.result()
+        raise
     finally:
         if cancel:
             for future in pending:

@@ -89,3 +89,10 @@ def test_a_grid_names_the_point_that_fails():
     report = srs.diagnose(study)
     assert report.cause == "sign symmetry"
     assert "snr = 3.0" in report.decisive.figure
+
+
+def test_figures_that_a_study_lacks_or_adds_do_not_shift_the_others(sound):
+    other = changed(sound, "evidence", coupling=50)
+    evidence = other["evidence"].to_dataset().drop_vars(["round_trips", "density_gap"])
+    other["evidence"] = evidence.assign(retired=evidence["sites"])
+    assert srs.diagnose(other).cause == "several states"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import xarray as xr
 
-from pymc_strongrs.studies.plan import Cell, Instance, Record
+from pymc_strongrs.studies.recipe import Cell, Instance, Record
 
 #: The values of ``n``, of each swept parameter and, last, of ``instance``.
 type Axes = dict[str, list]
@@ -19,7 +19,7 @@ def cells(axes: Axes) -> list[Cell]:
     return [dict(zip(names, values, strict=True)) for values in combinations]
 
 
-class Table:
+class Records:
     """Datasets over the axes of a study, by group. An instance that is still to run is NaN."""
 
     def __init__(self, axes: Axes, groups: Mapping[str, xr.Dataset]) -> None:

@@ -37,7 +37,7 @@ class Instance(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class Recipe:
     """The arguments of `study` that decide an instance's numbers. A stage that is off is None."""
 
     build: Callable[..., pm.Model]

@@ -7,12 +7,12 @@ import xarray as xr
 from pymc_strongrs.core.evaluate import evaluate
 from pymc_strongrs.core.variables import default_values, find_signal
 from pymc_strongrs.modelling.marks import stored_truths
-from pymc_strongrs.studies.plan import Cell, Instance, Plan
+from pymc_strongrs.studies.recipe import Cell, Instance, Recipe
 
 FEATURES = ["truth", "data", "logp at the truth", "logp off the truth"]
 
 
-def fingerprint(model: pm.Model, var_name: str | None) -> xr.DataArray:
+def model_checksums(model: pm.Model, var_name: str | None) -> xr.DataArray:
     """Reduce a planted model's truth, data and log-density to a few numbers."""
     signal, _ = find_signal(model, var_name)
     truth = np.asarray(stored_truths(model).get(signal.name))
@@ -42,16 +42,16 @@ def matches(first: xr.DataArray, second: xr.DataArray) -> bool:
     return np.allclose(first, second, rtol=1e-10, atol=1e-7)
 
 
-def probe(plan: Plan, cell: Cell) -> xr.DataArray:
+def probe(recipe: Recipe, cell: Cell) -> xr.DataArray:
     """Return the fingerprint of a cell's first instance."""
-    return fingerprint(plan.model(Instance(cell, 0)), plan.var_name)
+    return model_checksums(recipe.model(Instance(cell, 0)), recipe.var_name)
 
 
-def check_seeding(plan: Plan, cell: Cell) -> None:
+def check_seeding(recipe: Recipe, cell: Cell) -> None:
     """Refuse a ``build`` whose instances do not follow from its ``random_seed``."""
 
     def planted(number: int) -> xr.DataArray:
-        return fingerprint(plan.planted(Instance(cell, number)), plan.var_name)
+        return model_checksums(recipe.planted(Instance(cell, number)), recipe.var_name)
 
     first, remedy = planted(0), "Pass its random_seed to everything in it that is random."
     if not matches(first, planted(0)):
