@@ -58,6 +58,32 @@ class Support(NamedTuple):
         return f"{self.levels} evenly spaced values in {bounds}" if self.levels else bounds
 
 
+def label_norm(levels: int, order: int) -> float:
+    """Return the factor that gives equal replicas of labels the multioverlap 1; 0 for one replica.
+
+    A replica's value for a label is 1 where it has that label, and -1 / (levels - 1) elsewhere.
+    """
+    return 0.0 if order == 1 else 1 / (1 + (levels - 1) * (-1 / (levels - 1)) ** order)
+
+
+def label_means(marginals: np.ndarray) -> np.ndarray:
+    """Return a replica's mean value for each label, from probabilities of shape (..., label)."""
+    levels = marginals.shape[-1]
+    return (levels * marginals - 1) / (levels - 1)
+
+
+def label_multioverlap(marginals: np.ndarray, order: int) -> float:
+    """Return the mean multioverlap of unordered labels, from marginals of shape (..., label).
+
+    Examples
+    --------
+    >>> round(label_multioverlap(np.array([[0.8, 0.1, 0.1]]), 2), 2)
+    0.49
+    """
+    terms = (label_means(marginals) ** order).sum(axis=-1)
+    return float(label_norm(marginals.shape[-1], order) * terms.mean())
+
+
 def takes_only(values: np.ndarray, *options: float) -> bool:
     """Tell whether every value is one of two."""
     # Comparing with a Python float would convert integer draws to float64.

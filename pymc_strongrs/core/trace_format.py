@@ -1,10 +1,15 @@
 """The names and versions under which a trace describes its signal. See docs/trace-format.md."""
 
+from collections.abc import Iterable, Mapping
+
 import numpy as np
+import xarray as xr
 
 from pymc_strongrs.core.support import Support
 
 FORMAT_VERSION = 1
+
+_SUPPORT_STATS = {"low": np.float64, "high": np.float64, "levels": np.int32, "unordered": np.bool_}
 
 
 def support_marks(name: str, support: Support) -> dict[str, np.ndarray]:
@@ -13,3 +18,46 @@ def support_marks(name: str, support: Support) -> dict[str, np.ndarray]:
         f"{name}_format": np.array(FORMAT_VERSION, np.int32),
         f"{name}_support": np.array([support.low, support.high, support.levels], float),
     }
+
+
+def step_stat_types(names: Iterable[str]) -> dict[str, type]:
+    """Return the dtypes of the sampler statistics of a step on some variables.
+
+    Scalar statistics are all that a step method can add to a trace of `pm.sample`.
+    """
+    supports = {
+        f"{name}_support_{field}": dtype
+        for name in names
+        for field, dtype in _SUPPORT_STATS.items()
+    }
+    return {"changed_sites": np.int64, "started_apart": np.bool_, "start_hash": np.int64} | supports
+
+
+def support_stats(supports: Mapping[str, Support]) -> dict[str, float]:
+    """Return the sampler statistics that record the supports of some variables."""
+    return {
+        f"{name}_support_{field}": getattr(support, field)
+        for name, support in supports.items()
+        for field in _SUPPORT_STATS
+    }
+
+
+def support_in_stats(stats: xr.Dataset, name: str) -> Support | None:
+    """Return the support that a step recorded, if all draws agree on one."""
+    fields = [np.unique(stats.get(f"{name}_support_{field}", [])) for field in _SUPPORT_STATS]
+    if any(values.size != 1 for values in fields):
+        return None
+    low, high, levels, unordered = (values.item() for values in fields)
+    return Support(low, high, int(levels), bool(unordered))
+
+
+def started_apart(stats: xr.Dataset) -> bool:
+    """Tell whether sampler statistics show that every step's chains had independent starts.
+
+    A step cannot tell PyMC's draw of a `Spin` from a start given in ``initvals``, so the chains'
+    starts are compared as well.
+    """
+    if "start_hash" not in stats or "chain" not in stats.dims:
+        return False
+    differ = stats["start_hash"].min("chain") != stats["start_hash"].max("chain")
+    return bool(stats["started_apart"].all() and differ.all())

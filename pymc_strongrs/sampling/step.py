@@ -1,19 +1,23 @@
 """The PyMC step method."""
 
 import logging
+import zlib
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 from pymc.blocking import PointType, StatsType
+from pymc.distributions.distribution import support_point
 from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
 from pymc.util import RandomGenerator, get_random_generator, get_value_vars_from_user_vars
 from pytensor.graph import Variable
 
 from pymc_strongrs.core.arguments import check_count
+from pymc_strongrs.core.trace_format import step_stat_types, support_stats
+from pymc_strongrs.core.variables import find_signal
 from pymc_strongrs.lowering.lowered import Lowered
 from pymc_strongrs.lowering.routes import Routes
 from pymc_strongrs.modelling.spin import SpinRV
@@ -30,7 +34,8 @@ class SpinMetropolis(BlockedStep):
 
     The step reads the model's graph, and redraws each site in turn from its exact conditional
     law. It also offers to flip all spins, or to swap two labels, at once. `pm.sample` chooses it
-    for `Spin`; pass it as ``step=`` for any other variable.
+    for `Spin`; pass it as ``step=`` for any other variable. Its sampler statistics record each
+    variable's support, and whether the chains started apart.
 
     Parameters
     ----------
@@ -61,7 +66,6 @@ class SpinMetropolis(BlockedStep):
 
     name = "spin_metropolis"
     default_blocked = True
-    stats_dtypes_shapes: ClassVar[dict] = {"changed_sites": (np.int64, [])}
     _state_class = StepMethodState
 
     def __init__(
@@ -87,6 +91,9 @@ class SpinMetropolis(BlockedStep):
         if alphabet is not None and not isinstance(alphabet, Mapping):
             alphabet = {rv.name: alphabet for rv in self._variables}
         self._alphabets = alphabet
+        self.stats_dtypes = [step_stat_types(rv.name for rv in self._variables)]
+        self.stats_dtypes_shapes = {name: (t, ()) for name, t in self.stats_dtypes[0].items()}
+        self._stats: dict[str, float] = {}  # those that last for a chain
         if initial_point is None and len(self.vars) < len(model.value_vars):
             initial_point = model.initial_point(0)
         self._initial_point = initial_point or {}
@@ -136,7 +143,7 @@ class SpinMetropolis(BlockedStep):
         new = {block.name: block.values(state) for block in lowered.blocks}
         self._latest = {name: values.tobytes() for name, values in new.items()}
         changed = sum(np.count_nonzero(point[name] != values) for name, values in new.items())
-        return {**point, **new}, [{"changed_sites": changed}]
+        return {**point, **new}, [{"changed_sites": changed, **self._stats}]
 
     def _lower(self, point: PointType) -> Lowered:
         """Return the lowered model with the numbers of this point."""
@@ -147,6 +154,12 @@ class SpinMetropolis(BlockedStep):
                 self._lowered = Lowered(self._model, self._variables, reference, self._alphabets)
                 if self._lowered.refresh(point):
                     break
+            self._stats |= support_stats(
+                {
+                    rv.name: find_signal(self._model, rv.name, self._alphabets)[1]
+                    for rv in self._variables
+                }
+            )
         assert self._lowered is not None
         return self._lowered
 
@@ -163,17 +176,34 @@ class SpinMetropolis(BlockedStep):
     def _first_state(self, lowered: Lowered, point: PointType) -> KernelChains:
         given = self._state_at(lowered, point)
         scattered, prior = given.copy(), lowered.draw_start(self.rng)
+        drawn, redrawn = [], []
         for block, rv in zip(lowered.blocks, self._variables, strict=True):
-            unset = self._model.rvs_to_initial_values[rv] is None
-            if self.scatter and unset and np.array_equal(point[block.name], block.default):
+            strategy = self._model.rvs_to_initial_values[rv]
+            at_default = strategy is None and np.array_equal(point[block.name], block.default)
+            drawn.append(_starts_at_a_draw(rv, strategy))
+            redrawn.append(self.scatter and at_default)
+            if redrawn[-1]:
                 scattered[block.span] = prior[block.span]
         chain = self._restart(scattered)
         chain.reseed(self.rng)
-        return self._restart(given) if chain.anneal_until_feasible().any() else chain
+        stuck = chain.anneal_until_feasible().any()
+        self._stats["started_apart"] = all(drawn if stuck else np.logical_or(drawn, redrawn))
+        self._stats["start_hash"] = zlib.crc32((given if stuck else scattered).tobytes())
+        return self._restart(given) if stuck else chain
 
     def __getstate__(self) -> dict[str, Any]:
         # Compiled code is known by its address, so another process lowers the model again.
         return self.__dict__ | {"_lowered": None, "_chain": None}
+
+
+def _starts_at_a_draw(rv: Variable, strategy: Any) -> bool:
+    """Tell whether the model has PyMC draw each chain's start of a variable."""
+    if strategy is not None:
+        return isinstance(strategy, str) and strategy == "prior"
+    try:
+        return support_point(rv) is rv
+    except NotImplementedError:
+        return False
 
 
 def _jittered(point: PointType) -> PointType:
