@@ -55,7 +55,8 @@ class Support(NamedTuple):
 
     def __str__(self) -> str:
         bounds = f"[{self.low:g}, {self.high:g}]"
-        return f"{self.levels} evenly spaced values in {bounds}" if self.levels else bounds
+        kind = "labels" if self.unordered else "evenly spaced values"
+        return f"{self.levels} {kind} in {bounds}" if self.levels else bounds
 
 
 def label_norm(levels: int, order: int) -> float:

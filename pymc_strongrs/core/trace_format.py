@@ -7,7 +7,7 @@ import xarray as xr
 
 from pymc_strongrs.core.support import Support
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _SUPPORT_STATS = {"low": np.float64, "high": np.float64, "levels": np.int32, "unordered": np.bool_}
 
@@ -17,6 +17,7 @@ def support_marks(name: str, support: Support) -> dict[str, np.ndarray]:
     return {
         f"{name}_format": np.array(FORMAT_VERSION, np.int32),
         f"{name}_support": np.array([support.low, support.high, support.levels], float),
+        f"{name}_unordered": np.array(support.unordered, np.int32),
     }
 
 
@@ -43,12 +44,12 @@ def support_stats(supports: Mapping[str, Support]) -> dict[str, float]:
 
 
 def support_in_stats(stats: xr.Dataset, name: str) -> Support | None:
-    """Return the support that a step recorded, if all draws agree on one."""
+    """Return the support that a step recorded, if all draws agree on one of several values."""
     fields = [np.unique(stats.get(f"{name}_support_{field}", [])) for field in _SUPPORT_STATS]
     if any(values.size != 1 for values in fields):
         return None
     low, high, levels, unordered = (values.item() for values in fields)
-    return Support(low, high, int(levels), bool(unordered))
+    return Support(low, high, int(levels), bool(unordered)) if low < high else None
 
 
 def started_apart(stats: xr.Dataset) -> bool:

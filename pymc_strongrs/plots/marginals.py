@@ -7,16 +7,48 @@ import xarray as xr
 from arviz_plots import PlotCollection
 
 from pymc_strongrs.plots.curves import Curves
-from pymc_strongrs.plots.scaling import Coords, select
-from pymc_strongrs.statistics import read_signal
+from pymc_strongrs.plots.scaling import Coords, has_labels, select
+from pymc_strongrs.statistics import Replicas, align, read_signal
+from pymc_strongrs.statistics.evidence import trace_evidence
 from pymc_strongrs.statistics.trace import Trace, is_study, study_group
+from pymc_strongrs.statistics.values import StatedSupport
 from pymc_strongrs.studies.marginals import calibration, zeta
+
+INDICATOR = "2 P(label) - 1"
+
+
+def _read(
+    idata: Trace, var_name: str | None, support: StatedSupport | None
+) -> tuple[Replicas, str]:
+    """Give a trace's replicas without a symmetry that they show, and a note for the axis."""
+    signal = read_signal(idata, var_name, support)
+    replicas = signal.replicas()
+    if signal.lambdas is not None:  # side channels break any symmetry
+        return replicas, ""
+    evidence = trace_evidence(idata, signal.name, support=replicas.support)
+    if evidence["sign_symmetry"] != 1 and evidence["label_symmetry"] != 1:
+        return replicas, ""
+    alone = {"posterior": signal.draws.to_dataset()}
+    if signal.truth is not None:
+        truth = signal.draws.dims[2:], signal.truth.reshape(signal.draws.shape[2:])
+        alone["constant_data"] = xr.Dataset({f"{signal.name}_true": truth})
+    aligned = align(
+        xr.DataTree.from_dict(alone),
+        symmetry="sign" if evidence["sign_symmetry"] else "labels",
+        support=replicas.support,
+    )
+    return read_signal(aligned, support=replicas.support).replicas(), ", up to a symmetry"
+
+
+def _n_spins(replicas: Replicas) -> int:
+    return replicas.n_sites * (replicas.support.levels if replicas.support.unordered else 1)
 
 
 def plot_zeta(
     idata: Trace,
     var_name: str | None = None,
     *,
+    support: StatedSupport | None = None,
     prediction: xr.Dataset | None = None,
     coords: Coords = None,
     backend: str | None = None,
@@ -25,12 +57,16 @@ def plot_zeta(
 ) -> PlotCollection:
     """Plot zeta of Corollaries 2.3 and 2.7: the density over sites of the posterior mean spin.
 
+    For unordered labels it is the density over sites and labels of 2 P(label) - 1.
+
     Parameters
     ----------
     idata : DataTree
         A result of `study`, or a trace. A trace's band is the error of counting its sites.
     var_name : str, optional
         The signal of a trace.
+    support : tuple, optional
+        As in `multioverlaps`, for a trace.
     prediction : Dataset, optional
         From `theory`, drawn as a dashed line.
     coords, backend, visuals, **pc_kwargs
@@ -48,24 +84,25 @@ def plot_zeta(
     >>> plots = plot_zeta(idata, prediction=theory.spiked_wigner(2.0, n=100), backend="none")
     """
     if is_study(idata):
-        data = study_group(idata, "zeta")
+        data, labels, note = study_group(idata, "zeta"), has_labels(idata), ""
     else:
-        replicas = read_signal(idata, var_name).replicas()
-        data = zeta(replicas)
+        replicas, note = _read(idata, var_name, support)
+        data, labels = zeta(replicas), replicas.support.unordered
         width = 2 / data.sizes["magnetization"]
-        data["density_mcse"] = (data["raw_density"] / (width * replicas.n_sites)) ** 0.5
+        data["density_mcse"] = (data["raw_density"] / (width * _n_spins(replicas))) ** 0.5
     data = select(data, coords)
     curves = Curves(data["density"], "magnetization", "n", backend, visuals, **pc_kwargs)
     curves.band(data["density_mcse"])
     if prediction is not None:
         curves.overlay("prediction", prediction["zeta"], linestyle="C1")
-    return curves.finish("magnetisation", "density over sites")
+    return curves.finish((INDICATOR if labels else "magnetisation") + note, "density over sites")
 
 
 def plot_calibration(
     idata: Trace,
     var_name: str | None = None,
     *,
+    support: StatedSupport | None = None,
     coords: Coords = None,
     backend: str | None = None,
     visuals: Mapping[str, Any] | None = None,
@@ -83,6 +120,8 @@ def plot_calibration(
         two-valued sites.
     var_name : str, optional
         The signal of a trace.
+    support : tuple, optional
+        As in `multioverlaps`, for a trace.
     coords, backend, visuals, **pc_kwargs
         As in `plot_variances`.
 
@@ -97,16 +136,18 @@ def plot_calibration(
     >>> plots = plot_calibration(idata, backend="none")
     """
     if is_study(idata):
-        data = study_group(idata, "calibration")
+        data, labels, note = study_group(idata, "calibration"), has_labels(idata), ""
     else:
-        replicas = read_signal(idata, var_name).replicas()
-        sums = calibration(replicas)
+        replicas, note = _read(idata, var_name, support)
+        sums, labels = calibration(replicas), replicas.support.unordered
         share = sums["share"].where(sums["share"] > 0)
         data = sums / share
-        data["mcse"] = ((1 - data["predicted"] ** 2) / (share * replicas.n_sites)) ** 0.5
+        data["mcse"] = ((1 - data["predicted"] ** 2) / (share * _n_spins(replicas))) ** 0.5
     data = select(data, coords)
     curves = Curves(data["observed"], "magnetization", "n", backend, visuals, **pc_kwargs)
     ends = xr.DataArray([-1, 1], {"magnetization": [-1, 1]})
     curves.line("reference", ends, alpha=0.3)
     curves.estimates(data["mcse"], x=data["predicted"])
-    return curves.finish("posterior mean spin", "mean true spin")
+    if labels:
+        return curves.finish(INDICATOR + note, "2 (share of these labels that are true) - 1")
+    return curves.finish("posterior mean spin" + note, "mean true spin")

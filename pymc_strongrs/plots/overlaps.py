@@ -1,6 +1,6 @@
 """The posterior distributions of the multioverlaps."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from pymc_strongrs.statistics.overlaps import (
 )
 from pymc_strongrs.statistics.replicas import Powers
 from pymc_strongrs.statistics.trace import Trace, read_signal
+from pymc_strongrs.statistics.values import StatedSupport
 
 MAX_BINS = 50
 MAX_SPACING = 0.05
@@ -28,7 +29,7 @@ def plot_multioverlaps(
     orders: int | Iterable[int] = DEFAULT_ORDERS,
     powers: Iterable[Powers] | None = None,
     *,
-    support: Sequence[float] | None = None,
+    support: StatedSupport | None = None,
     backend: str | None = None,
     visuals: Mapping[str, Any] | None = None,
     **kwargs: Any,

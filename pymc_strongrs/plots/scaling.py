@@ -12,6 +12,7 @@ from pymc_strongrs.plots.curves import Curves
 from pymc_strongrs.statistics import fds
 from pymc_strongrs.statistics.overlaps import overlap_name
 from pymc_strongrs.statistics.trace import Trace, is_study
+from pymc_strongrs.statistics.values import StatedSupport
 from pymc_strongrs.studies.averages import fit_power
 from pymc_strongrs.studies.summary import VARIANCES
 
@@ -27,6 +28,11 @@ def select(data: xr.Dataset, coords: Coords) -> xr.Dataset:
             raise ValueError(f"coords asks for {dim} = {labels}. Choose among {choices}.")
         data = data.isel({data[dim].dims[0]: np.isin(data[dim], labels)})
     return data.reset_coords(drop=True)
+
+
+def has_labels(study: Trace) -> bool:
+    """Tell whether a result of `study` is about unordered labels."""
+    return bool(study.attrs.get("unordered", 0))
 
 
 def _require_study(result: xr.DataTree) -> None:
@@ -100,6 +106,7 @@ def plot_fds(
     idata: Trace,
     var_name: str | None = None,
     *,
+    support: StatedSupport | None = None,
     coords: Coords = None,
     backend: str | None = None,
     visuals: Mapping[str, Any] | None = None,
@@ -107,7 +114,7 @@ def plot_fds(
 ) -> PlotCollection:
     """Plot the residual of the Franz-de Sanctis identities (3.15) for each function and channel.
 
-    For a study it is drawn against the size, and should approach zero.
+    For a study it is drawn against the size, and should approach zero. Unordered labels have none.
 
     Parameters
     ----------
@@ -115,6 +122,8 @@ def plot_fds(
         A result of `study`, or a trace.
     var_name : str, optional
         The signal of a trace.
+    support : tuple, optional
+        As in `multioverlaps`, for a trace.
     coords, backend, visuals, **pc_kwargs
         As in `plot_variances`.
 
@@ -129,14 +138,14 @@ def plot_fds(
     >>> dict(plot_fds(posterior, backend="none").data.sizes)
     {'function': 3, 'channel': 3}
     """
-    data = select(fds(idata, var_name), coords)
+    data = select(fds(idata, var_name, support=support), coords)
     along, hue = ("n", "channel") if is_study(idata) else ("channel", "n")
     curves = Curves(data["residual"], along, hue, backend, visuals, **pc_kwargs)
     curves.line("reference", 0 * data[along], alpha=0.3)
     curves.line("line", data["residual"], alpha=0.6)
     curves.estimates(data["mcse"])
     curves.log_scale(x=along == "n")
-    return curves.finish(along, "residual")
+    return curves.finish(along, "residual (none for labels)" if has_labels(idata) else "residual")
 
 
 def plot_sweep(

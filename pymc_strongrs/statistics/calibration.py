@@ -1,7 +1,6 @@
 """The Nishimori identities (2.33): the signal behaves as one more replica."""
 
 from collections.abc import Iterable, Sequence
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from pymc_strongrs.statistics.overlaps import (
 )
 from pymc_strongrs.statistics.replicas import Powers, Replicas
 from pymc_strongrs.statistics.trace import Trace, is_study, read_signal, study_group
+from pymc_strongrs.statistics.values import StatedSupport
 
 type RandomSeed = int | np.random.Generator | None
 
@@ -90,23 +90,12 @@ def _scores(replicas: Replicas, powers: Sequence[Powers]) -> tuple[np.ndarray, n
     a rival are exchangeable however noisy the first half is.
     """
     split = replicas.n_chains // 2
-    weights = [
-        prod(
-            (replicas.profile(power)[:split].mean(axis=0) for power in entry[:-1]),
-            start=np.full(replicas.n_sites, 1 / replicas.n_sites),
-        )
-        for entry in powers
-    ]
+    linear = [replicas.stand_in(entry, range(split)) for entry in powers]
     references = replicas.spins(*replicas.spread_out(range(split), N_REFERENCES))
-    references /= replicas.n_sites
 
     def score(spins: np.ndarray) -> np.ndarray:
-        raised = {power: spins**power for power in {entry[-1] for entry in powers} - {1}}
-        linear = [
-            raised.get(entry[-1], spins) @ weight
-            for entry, weight in zip(powers, weights, strict=True)
-        ]
-        return np.array([*linear, ((references @ spins.T) ** 2).mean(axis=0)])
+        squares = replicas.pair_overlap(references[:, None], spins) ** 2
+        return np.array([*(twin(spins) for twin in linear), squares.mean(axis=0)])
 
     rivals = replicas.spread_out(range(split, replicas.n_chains), N_RIVALS)
     return score(replicas.signal_factor(1)[None]), replicas.evaluate(score, *rivals)
@@ -118,7 +107,7 @@ def nishimori(
     orders: int | Iterable[int] = DEFAULT_ORDERS,
     powers: Iterable[Powers] | None = None,
     *,
-    support: Sequence[float] | None = None,
+    support: StatedSupport | None = None,
     random_seed: RandomSeed = 0,
 ) -> xr.Dataset:
     """Set each replica quantity beside its twin, in which the signal is the last replica.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_strongrs.statistics.channel import Channel, Tilt
+from pymc_strongrs.statistics.labels import refuse_labels
 from pymc_strongrs.statistics.overlaps import overlap_name
 from pymc_strongrs.statistics.replicas import Replicas
 from pymc_strongrs.statistics.tuples import Tuples
@@ -42,6 +43,8 @@ def estimate_fds(
     so the residual is the covariance of f and A. Estimating it as one leaves out the noise
     and the ratio bias that the two sides share.
     """
+    if replicas.support.unordered:
+        refuse_labels("The Franz-de Sanctis identities")
     evaluated = [_evaluate(replicas, function) for function in functions]
     tilts = [Tilt(replicas, channel) for channel in channels]
     d_term = np.array([tilt.d_term for tilt in tilts])

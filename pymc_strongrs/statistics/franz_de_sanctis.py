@@ -1,13 +1,15 @@
 """The Franz-de Sanctis identities, Theorems 3.3 and 4.1."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
+import numpy as np
 import xarray as xr
 
 from pymc_strongrs.statistics.channel import Channel
-from pymc_strongrs.statistics.fds_terms import ReplicaFunction, estimate_fds
+from pymc_strongrs.statistics.fds_terms import FdsEstimate, ReplicaFunction, estimate_fds
 from pymc_strongrs.statistics.overlaps import positive_integers
 from pymc_strongrs.statistics.trace import Signal, Trace, is_study, read_signal, study_group
+from pymc_strongrs.statistics.values import StatedSupport
 
 DEFAULT_FUNCTIONS = ("R12", "R123", "R1*")
 DEFAULT_CHANNELS = (1, 2, 3)
@@ -53,7 +55,7 @@ def fds(
     | Mapping[str, ReplicaFunction] = DEFAULT_FUNCTIONS,
     channels: int | Iterable[int] = DEFAULT_CHANNELS,
     *,
-    support: Sequence[float] | None = None,
+    support: StatedSupport | None = None,
 ) -> xr.Dataset:
     r"""Estimate both sides of the Franz-de Sanctis identities (3.15) and (4.1) on one instance.
 
@@ -66,7 +68,8 @@ def fds(
 
     The residual is not zero at finite size; in a single pure state it shrinks as the size
     grows. No side observations are needed. If the trace has no truth, a held-out replica takes
-    its place and is averaged over, as in (3.49).
+    its place and is averaged over, as in (3.49). The observation is of a number, so unordered
+    labels are refused, and a study of them gives NaN.
 
     Parameters
     ----------
@@ -89,7 +92,6 @@ def fds(
 
     Examples
     --------
-    >>> import numpy as np
     >>> draws = np.random.default_rng(0).choice([-1, 1], p=[0.2, 0.8], size=(8, 500, 1000))
     >>> posterior = xr.Dataset({"sigma": (("chain", "draw", "site"), draws)})
     >>> result = fds(posterior, functions={"square": lambda a, b: (a * b).mean(axis=-1) ** 2})
@@ -108,16 +110,25 @@ def fds(
     signal = read_signal(idata, var_name, support)
     chosen = exponential_channels(signal, numbers)
     estimate = estimate_fds(signal.replicas(), list(named.values()), chosen)
-    dims = {"f": ("function",), "d": ("channel",)}
-    return xr.Dataset(
-        {
-            field: (dims.get(field.split("_")[0], ("function", "channel")), values)
-            for field, values in estimate._asdict().items()
-        },
-        coords={
-            "function": list(named),
-            "channel": list(numbers),
-            "lambda": ("channel", [channel.strength for channel in chosen]),
-        },
-        attrs={"truth": "held-out replica" if signal.truth is None else "signal"},
+    strengths = [channel.strength for channel in chosen]
+    return fds_dataset(named, numbers, estimate, strengths).assign_attrs(
+        truth="held-out replica" if signal.truth is None else "signal"
     )
+
+
+def fds_dataset(
+    functions: Iterable[str],
+    channels: Iterable[int],
+    estimate: FdsEstimate | None = None,
+    strengths: list[float] | None = None,
+) -> xr.Dataset:
+    """Label the fields of `fds`; without an estimate they are NaN."""
+    result = xr.Dataset(coords={"function": list(functions), "channel": list(channels)})
+    for field in FdsEstimate._fields:
+        dims = {"f": ["function"], "d": ["channel"]}.get(
+            field.split("_")[0], ["function", "channel"]
+        )
+        blank = np.full([result.sizes[dim] for dim in dims], np.nan)
+        result[field] = dims, blank if estimate is None else getattr(estimate, field)
+    lambdas = strengths or np.full(result.sizes["channel"], np.nan)
+    return result.assign_coords({"lambda": ("channel", lambdas)})

@@ -1,7 +1,6 @@
 """Multioverlaps (2.24) and generalised multioverlaps (2.34)."""
 
-from collections.abc import Iterable, Sequence
-from math import prod
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ import xarray as xr
 from pymc_strongrs.statistics.replicas import Powers, Replicas
 from pymc_strongrs.statistics.trace import SAMPLE_DIMS, Trace, read_signal
 from pymc_strongrs.statistics.tuples import Tuples, series_error
+from pymc_strongrs.statistics.values import StatedSupport
 
 DEFAULT_ORDERS = (1, 2, 3, 4)
 
@@ -66,15 +66,9 @@ class SubsetOverlap(NamedTuple):
         cls, replicas: Replicas, tuples: Tuples, powers: Powers, signal_power: int = 0
     ) -> "SubsetOverlap":
         """Measure the multioverlap of some replicas and, with a nonzero power, the signal."""
-        weights = replicas.signal_factor(signal_power) / replicas.n_sites
-        moments = {power: replicas.profile(power).mean(axis=0) for power in set(powers)}
-        influence = np.zeros(replicas.n_chains)
-        for slot, power in enumerate(powers):
-            others = prod(moments[other] for other in powers[:slot] + powers[slot + 1 :])
-            influence += replicas.profile(power) @ (weights * others)
         return cls(
             replicas.subset_overlap(powers, signal_power),
-            influence,
+            replicas.influence(powers, signal_power),
             replicas.overlap(tuples, powers, signal_power),
         )
 
@@ -121,13 +115,15 @@ def multioverlaps(
     orders: int | Iterable[int] = DEFAULT_ORDERS,
     powers: Iterable[Powers] | None = None,
     *,
-    support: Sequence[float] | None = None,
+    support: StatedSupport | None = None,
 ) -> xr.Dataset:
     r"""Estimate the posterior mean and variance of the multioverlaps (2.24) and (2.34).
 
     With the signal mapped onto :math:`[-1, 1]` and each chain as one replica,
 
     .. math:: R_{1 \dots n} = \frac1N \sum_i (\sigma_i^1)^{k_1} \cdots (\sigma_i^n)^{k_n}.
+
+    Unordered labels have a multioverlap that ignores their names: see docs/statistics.md.
 
     Parameters
     ----------
@@ -139,8 +135,10 @@ def multioverlaps(
         The numbers of replicas :math:`n`, with all powers 1.
     powers : list of tuple of int, optional
         One tuple :math:`(k_1, \dots, k_n)` for each multioverlap, in place of ``orders``.
-    support : (low, high), optional
-        The signal's bounds, if the trace does not record them and the draws do not show them.
+        Not for labels.
+    support : (low, high) or (low, high, "labels"), optional
+        The ends of the signal's prior, for ordered numbers or for unordered labels. Needed if the
+        trace does not record them, unless the draws are plainly spins or bits.
 
     Returns
     -------
@@ -176,7 +174,7 @@ def multioverlap_trace(
     orders: int | Iterable[int] = DEFAULT_ORDERS,
     powers: Iterable[Powers] | None = None,
     *,
-    support: Sequence[float] | None = None,
+    support: StatedSupport | None = None,
 ) -> xr.DataTree:
     """Give the multioverlaps (2.24) and (2.34) at each draw, as a trace for ArviZ.
 

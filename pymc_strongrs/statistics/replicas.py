@@ -73,10 +73,14 @@ class Replicas:
     def __init__(self, draws: np.ndarray, support: Support, truth: np.ndarray | None = None):
         self.draws = draws
         self.support = support
-        self.truth = None if truth is None else support.to_spins(np.ravel(truth))
+        self.truth = None if truth is None else self.encode(np.ravel(truth))
         self.n_chains, self.n_draws = draws.shape[:2]
         self.n_sites = prod(draws.shape[2:])
         self._profiles: dict[int, np.ndarray] = {}
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        """Turn values of the signal into spins."""
+        return self.support.to_spins(values)
 
     def tuples(self, order: int) -> Tuples:
         """Choose the samples for a function of ``order`` replicas."""
@@ -92,7 +96,7 @@ class Replicas:
         """Give the spins of some draws, with the sites flattened along the last axis."""
         values = self.draws[chains, draws]
         leading = values.shape[: values.ndim - self.draws.ndim + 2]
-        return self.support.to_spins(values).reshape(*leading, self.n_sites)
+        return self.encode(values).reshape(*leading, self.n_sites)
 
     def evaluate(
         self, function: SpinFunction, chains: np.ndarray, draws: np.ndarray, expansion: int = 1
@@ -112,6 +116,10 @@ class Replicas:
         if self.truth is None:
             raise ValueError("This quantity needs the true signal.")
         return _raise(self.truth, power)
+
+    def pair_overlap(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Give the overlap of spins of shapes (..., site) that broadcast."""
+        return np.vecdot(first, second) / self.n_sites
 
     def overlap(self, tuples: Tuples, powers: Powers, signal_power: int = 0) -> np.ndarray:
         """Give the multioverlap (2.34) of the first replicas of each sample, and the signal."""
@@ -133,6 +141,37 @@ class Replicas:
             for block in blocks(self.n_draws, self.n_chains * self.n_sites)
         ]
         return np.concatenate(values)
+
+    def influence(self, powers: Powers, signal_power: int = 0) -> np.ndarray:
+        """Give each chain's first-order effect on the mean multioverlap, up to a constant."""
+        weights = self.signal_factor(signal_power) / self.n_sites
+        moments = {power: self.profile(power).mean(axis=0) for power in set(powers)}
+        influence = np.zeros(self.n_chains)
+        for slot, power in enumerate(powers):
+            others = prod(moments[other] for other in powers[:slot] + powers[slot + 1 :])
+            influence += self.profile(power) @ (weights * others)
+        return influence
+
+    def stand_in(self, powers: Powers, chains: range) -> SpinFunction:
+        """Give a multioverlap as a function of its last replica; the others are chains' means."""
+        weights = prod(
+            (self.magnetization(chains, power) for power in powers[:-1]),
+            start=np.full(self.n_sites, 1 / self.n_sites),
+        )
+        return lambda spins: _raise(spins, powers[-1]) @ weights
+
+    def magnetization(self, chains: Sequence[int], power: int = 1) -> np.ndarray:
+        """Give the mean over some chains of a power of each spin."""
+        return self.profile(power)[list(chains)].mean(axis=0)
+
+    def true_magnetization(self) -> np.ndarray:
+        """Give what `magnetization` estimates, at the truth."""
+        return self.signal_factor(1)
+
+    @property
+    def error_unit(self) -> float:
+        """What turns a mean squared error of `magnetization` into one of the signal, per site."""
+        return self.support.radius**2
 
     def profile(self, power: int = 1) -> np.ndarray:
         """Give each chain's mean of a power of the spins, of shape (chain, site)."""

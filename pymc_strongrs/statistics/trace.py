@@ -1,25 +1,29 @@
 """The one place that reads a trace into arrays. See docs/trace-format.md for the layout."""
 
+import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
 
-from pymc_strongrs.core.trace_format import FORMAT_VERSION
+from pymc_strongrs.core.trace_format import FORMAT_VERSION, support_in_stats
 from pymc_strongrs.statistics.binary import BinaryReplicas
+from pymc_strongrs.statistics.labels import LabelReplicas
 from pymc_strongrs.statistics.replicas import Replicas
-from pymc_strongrs.statistics.values import Support, resolve_support
+from pymc_strongrs.statistics.values import StatedSupport, Support, resolve_support
 
 STUDY_FORMAT_VERSION = 1
 SAMPLE_DIMS = ("chain", "draw")
 MIN_DRAWS = 4
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 type Trace = xr.DataTree | xr.Dataset
 
 
 def as_replicas(
-    draws: np.ndarray, support: Sequence[float] | None = None, truth: np.ndarray | None = None
+    draws: np.ndarray, support: StatedSupport | None = None, truth: np.ndarray | None = None
 ) -> Replicas:
     """Check an array of draws and prepare it for the ``estimate_*`` functions.
 
@@ -27,8 +31,8 @@ def as_replicas(
     ----------
     draws : ndarray of shape (chain, draw, ...)
         One independent chain for each replica.
-    support : (low, high) or (low, high, levels), optional
-        By default it is read from the draws, which must then be whole numbers.
+    support : tuple, optional
+        As in `multioverlaps`.
     truth : ndarray, optional
         The true signal, in the shape and values of one draw.
 
@@ -49,12 +53,14 @@ def as_replicas(
             f"Error bars need at least {MIN_DRAWS} draws in each chain, and the trace has "
             f"{n_draws}. Sample more draws."
         )
-    resolved = _check_values(draws, truth, support)
+    resolved = _check_values(draws, truth, support, guess=False)
+    if resolved.unordered:
+        return LabelReplicas(draws, resolved, truth)
     return (BinaryReplicas if resolved.levels == 2 else Replicas)(draws, resolved, truth)
 
 
 def _check_values(
-    draws: np.ndarray, truth: np.ndarray | None, support: Sequence[float] | None
+    draws: np.ndarray, truth: np.ndarray | None, support: StatedSupport | None, *, guess: bool
 ) -> Support:
     if draws.size == 0 or draws.dtype.kind not in "biuf":
         raise ValueError(
@@ -66,7 +72,7 @@ def _check_values(
             f"The truth has shape {truth.shape}, but a draw of the signal has shape "
             f"{draws.shape[2:]}. Give one true value for each site."
         )
-    return resolve_support(draws, truth, support)
+    return resolve_support(draws, truth, support, guess=guess)
 
 
 @dataclass(frozen=True)
@@ -83,27 +89,41 @@ class Signal:
         In the signal's own values, with its axes in the order of the draws'.
     stated_support, lambdas, polynomials : ndarray or None
         The support and the exponential channels, if they are known.
+    may_be_labels : bool
+        Whether the trace records values 0, 1, 2, ... without saying if they have an order.
     """
 
     name: str
     posterior: xr.Dataset
     draws: xr.DataArray
     truth: np.ndarray | None
-    stated_support: Sequence[float] | None
+    stated_support: StatedSupport | None
     lambdas: np.ndarray | None
     polynomials: np.ndarray | None
+    may_be_labels: bool = False
 
     def support(self) -> Support:
-        """Give the support, checked against the draws and the truth."""
-        return _check_values(self.draws.values, self.truth, self.stated_support)
+        """Give the checked support, or failing that the range of whole-number draws.
+
+        That range is enough to relabel or compare chains, but not to report a statistic.
+        """
+        return _check_values(self.draws.values, self.truth, self.stated_support, guess=True)
 
     def replicas(self) -> Replicas:
-        """Give the draws and the truth as checked arrays."""
+        """Give the draws and the truth as checked arrays, on a support that is certain."""
+        if self.may_be_labels:
+            ends = f"0, {self.support().high:g}"
+            warnings.warn(
+                f"The trace has format 1, which does not say whether the values of {self.name!r} "
+                "have an order. They are read as ordered numbers. If they are labels, as of a "
+                f"Categorical, pass `support=({ends}, 'labels')`; if not, `support=({ends})`.",
+                skip_file_prefixes=(_PACKAGE,),
+            )
         return as_replicas(self.draws.values, self.stated_support, self.truth)
 
 
 def read_signal(
-    idata: Trace, var_name: str | None = None, support: Sequence[float] | None = None
+    idata: Trace, var_name: str | None = None, support: StatedSupport | None = None
 ) -> Signal:
     """Find the signal in a trace or in a bare posterior, without copying or changing it.
 
@@ -112,8 +132,8 @@ def read_signal(
     idata : DataTree or Dataset
     var_name : str, optional
         Needed only if several variables could be the signal.
-    support : (low, high), optional
-        Overrides the support that the trace records.
+    support : tuple, optional
+        As in `multioverlaps`. It overrides the support that the trace records.
     """
     posterior, constants = _groups(idata)
     name = _find_signal(posterior, constants) if var_name is None else var_name
@@ -140,8 +160,9 @@ def read_signal(
             "has 'chain' and 'draw'."
         )
     draws = posterior[name].transpose(*SAMPLE_DIMS, ...)
-    if support is None and (recorded := stored("support")) is not None:
-        support = recorded.tolist()
+    may_be_labels = False
+    if support is None:
+        support, may_be_labels = _recorded_support(idata, name)
     truth = constants.get(f"{name}_true")
     return Signal(
         name=name,
@@ -151,7 +172,27 @@ def read_signal(
         stated_support=support,
         lambdas=stored("exp_lambda"),
         polynomials=stored("exp_polynomial"),
+        may_be_labels=may_be_labels,
     )
+
+
+def _recorded_support(idata: Trace, name: str) -> tuple[StatedSupport | None, bool]:
+    """Give the support that a trace records, and whether it leaves open that these are labels."""
+    if not isinstance(idata, xr.DataTree):
+        return None, False
+    # A group such as `idata.posterior` still knows its siblings.
+    root = idata if "posterior" in idata.children or idata.parent is None else idata.parent
+    constants, stats = (
+        root.children.get(group, xr.DataTree()).to_dataset()
+        for group in ("constant_data", "sample_stats")
+    )
+    if f"{name}_support" not in constants:
+        return support_in_stats(stats, name), False
+    recorded = constants[f"{name}_support"].values.ravel().tolist()
+    if f"{name}_unordered" not in constants:
+        last = recorded[-1] - 1
+        return recorded, last > 1 and recorded[:-1] == [0, last]
+    return [*recorded[:2], "labels"] if constants[f"{name}_unordered"].any() else recorded, False
 
 
 def is_study(data: object) -> bool:

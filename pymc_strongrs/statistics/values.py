@@ -1,4 +1,4 @@
-"""Read a signal's support from its draws, and check them against it."""
+"""Settle a signal's support, and check its draws against it."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,7 +6,12 @@ import numpy as np
 
 from pymc_strongrs.core.support import Support, takes_only
 
+#: ``(low, high)``, ``(low, high, levels)``, ``(low, high, "labels")`` or a `Support`.
+type StatedSupport = Sequence[float | str]
+
 BLOCK_SIZE = 2**18  # Elements handled at once, so that temporaries stay in cache.
+# Draws of 0 and 1 are bits if a count with as many ones would have shown this many twos.
+MISSING_TWOS = 10
 
 
 def blocks(length: int, width: int) -> Iterator[slice]:
@@ -16,7 +21,7 @@ def blocks(length: int, width: int) -> Iterator[slice]:
 
 
 def resolve_support(
-    draws: np.ndarray, truth: np.ndarray | None, stated: Sequence[float] | None
+    draws: np.ndarray, truth: np.ndarray | None, stated: StatedSupport | None, *, guess: bool
 ) -> Support:
     """Complete the stated support from the draws, and check draws and truth against it.
 
@@ -24,8 +29,10 @@ def resolve_support(
     ----------
     draws : ndarray of shape (chain, draw, ...)
     truth : ndarray or None
-    stated : (low, high), (low, high, levels) or None
-        Without bounds, the draws must be whole numbers.
+    stated : tuple or None
+        Without it, the draws must be whole numbers.
+    guess : bool
+        Whether the range of the draws will do, even if the signal may take other values.
     """
     pieces = [draws[:, block] for block in blocks(draws.shape[1], draws[:, 0].size)]
     if draws.dtype.kind == "f" and not all(np.isfinite(piece).all() for piece in pieces):
@@ -37,16 +44,11 @@ def resolve_support(
         raise ValueError("The truth contains NaN or infinite values. Correct it or drop it.")
 
     if stated is None:
-        support = _infer_support(pieces, truth)
+        support = _range_seen(pieces, truth)
+        if not (guess or _is_evident(pieces, support)):
+            raise ValueError(_request(draws))
     else:
-        if len(stated) not in (2, 3) or not -np.inf < stated[0] < stated[1] < np.inf:
-            raise ValueError(
-                f"The signal must be bounded, but its support is {np.asarray(stated).tolist()}. "
-                "Pass `support=(low, high)` with finite low < high."
-            )
-        low, high = float(stated[0]), float(stated[1])
-        levels = stated[2] if len(stated) == 3 else _count_levels(pieces, truth, low, high)
-        support = Support(low, high, int(levels))
+        support = _complete(stated, pieces, truth)
         if not all(support.contains(piece) for piece in pieces):
             raise ValueError(
                 f"Some draws lie off the support ({support}). Pass the right one as "
@@ -60,7 +62,34 @@ def resolve_support(
     return support
 
 
-def _infer_support(pieces: list[np.ndarray], truth: np.ndarray | None) -> Support:
+def _complete(stated: StatedSupport, pieces: list[np.ndarray], truth: np.ndarray | None) -> Support:
+    is_tuple = np.iterable(stated) and not isinstance(stated, str | set | range)
+    if not is_tuple or not (len(stated) in (2, 3) or isinstance(stated, Support)):
+        raise ValueError(
+            f"`support` must be (low, high) for numbers, or (low, high, 'labels') for unordered "
+            f"labels, got {stated!r}."
+        )
+    low, high = float(stated[0]), float(stated[1])
+    if not -np.inf < low < high < np.inf:
+        raise ValueError(
+            f"The signal must be bounded, but its support is {[low, high]}. "
+            "Pass `support=(low, high)` with finite low < high."
+        )
+    if isinstance(stated, Support):
+        return stated._replace(low=low, high=high)
+    if len(stated) == 2:
+        return Support(low, high, _count_levels(pieces, truth, low, high))
+    if stated[2] == "labels" and low.is_integer() and high.is_integer():
+        return Support(low, high, int(high - low) + 1, unordered=high - low > 1)
+    if isinstance(stated[2], str) or stated[2] % 1 or not (stated[2] == 0 or stated[2] >= 2):
+        raise ValueError(
+            "The third entry of `support` must be a number of evenly spaced values, or 'labels' "
+            f"after the first and the last whole-number label, got {stated!r}."
+        )
+    return Support(low, high, int(stated[2]))
+
+
+def _range_seen(pieces: list[np.ndarray], truth: np.ndarray | None) -> Support:
     if not all(map(_is_whole, pieces)):
         raise ValueError(
             "The signal is continuous and the trace does not record its support. Multioverlaps "
@@ -73,6 +102,30 @@ def _infer_support(pieces: list[np.ndarray], truth: np.ndarray | None) -> Suppor
         signed = low < 0 or (truth is not None and truth.min() < 0)
         low, high = min(low, -1.0 if signed else 0.0), max(high, 1.0)
     return Support(low, high, _count_levels(pieces, None, low, high))
+
+
+def _is_evident(pieces: list[np.ndarray], seen: Support) -> bool:
+    """Tell whether the draws are booleans, or show both values of a spin or of a bit."""
+    if pieces[0].dtype.kind == "b":
+        return True
+    if seen not in (Support(-1, 1, 2), Support(0, 1, 2)):
+        return False
+    ones = sum(int(np.count_nonzero(piece == 1)) for piece in pieces)
+    others = sum(piece.size for piece in pieces) - ones
+    # A Poisson count has ones**2 / (2 zeros) twos.
+    return ones > 0 and others > 0 and (seen.low == -1 or ones**2 / (2 * others) >= MISSING_TWOS)
+
+
+def _request(draws: np.ndarray) -> str:
+    low, high = int(draws.min()), int(draws.max())
+    last = max(high, 1)
+    return (
+        f"The trace does not record the signal's support, and draws from {low} to {high} do not "
+        "settle it. Give the ends of the prior, visited or not: `support=(low, high)` for numbers "
+        "or `support=(low, high, 'labels')` for unordered labels, as in "
+        f"`multioverlaps(idata, support=({min(low, 0)}, {last}))`. A whole trace from "
+        "`sample_replicas` or `SpinMetropolis` records it."
+    )
 
 
 def _count_levels(

@@ -1,6 +1,7 @@
 """The one-site marginals of a posterior: their law zeta, their calibration and their error.
 
 Each estimate splits the chains into two halves, whose Monte Carlo noise is independent.
+Unordered labels count as one indicator spin for each site and label.
 """
 
 import numpy as np
@@ -13,7 +14,8 @@ CALIBRATION_BINS = 9
 
 
 def _halves(replicas: Replicas) -> list[np.ndarray]:
-    return [half.mean(axis=0) for half in np.array_split(replicas.profile(), 2)]
+    halves = np.array_split(np.arange(replicas.n_chains), 2)
+    return [replicas.magnetization(half.tolist()) for half in halves]
 
 
 def _binned(magnetization: np.ndarray, bins: int, values: np.ndarray | None = None) -> np.ndarray:
@@ -34,9 +36,10 @@ def zeta(replicas: Replicas) -> xr.Dataset:
     Noise broadens ``raw_density``, and twice as much on half of the chains; ``density`` is
     extrapolated to no noise. ``variance_density`` weights each site by its posterior variance.
     """
-    mean, (first, second) = replicas.profile().mean(axis=0), _halves(replicas)
+    chains = range(replicas.n_chains)
+    mean, (first, second) = replicas.magnetization(chains), _halves(replicas)
     raw, *halves = (_binned(m, ZETA_BINS) for m in (mean, first, second))
-    variance = replicas.profile(2).mean(axis=0) - first * second
+    variance = replicas.magnetization(chains, 2) - first * second
     shares = _over_bins(
         density=2 * raw - np.mean(halves, axis=0),
         raw_density=raw,
@@ -55,7 +58,7 @@ def calibration(replicas: Replicas) -> xr.Dataset:
     values = {
         "share": None,
         "predicted": halves[::-1].ravel(),
-        "observed": np.tile(replicas.signal_factor(1), 2),
+        "observed": np.tile(replicas.true_magnetization(), 2),
     }
     return _over_bins(
         **{name: _binned(halves.ravel(), CALIBRATION_BINS, x) for name, x in values.items()}
@@ -64,5 +67,5 @@ def calibration(replicas: Replicas) -> xr.Dataset:
 
 def squared_error(replicas: Replicas) -> float:
     """Estimate the squared error per site of the posterior mean, in the signal's own units."""
-    first, second = _halves(replicas) - replicas.signal_factor(1)
-    return np.mean(first * second) * ((replicas.support.high - replicas.support.low) / 2) ** 2
+    first, second = _halves(replicas) - replicas.true_magnetization()
+    return np.mean(first * second) * replicas.error_unit

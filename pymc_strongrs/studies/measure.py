@@ -7,13 +7,16 @@ import warnings
 import numpy as np
 import pymc as pm
 import xarray as xr
+from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
 from pymc_strongrs.sampling.free_entropy import free_entropy
 from pymc_strongrs.sampling.replicas import sample_replicas
 from pymc_strongrs.statistics import Replicas, align, fds, multioverlaps, nishimori, read_signal
 from pymc_strongrs.statistics.evidence import trace_evidence
+from pymc_strongrs.statistics.franz_de_sanctis import fds_dataset
 from pymc_strongrs.studies import marginals
+from pymc_strongrs.studies.gauge import without_symmetry
 from pymc_strongrs.studies.recipe import Instance, Recipe, Record
 from pymc_strongrs.studies.side import SideData, fluctuations
 
@@ -45,20 +48,29 @@ def _record(plan: Recipe, instance: Instance) -> Record:
     idata = _sample(plan, model, seed)
     signal = read_signal(idata, plan.var_name)
     name, replicas = signal.name, signal.replicas()
+    side = None
+    if f"{name}_gauss" in model.named_vars:
+        side = SideData(idata, name, replicas.support.to_spins(np.ravel(np.asarray(signal.truth))))
+    if replicas.support.unordered:
+        identities = fds_dataset(plan.functions, plan.channels)
+    else:
+        identities = fds(idata, name, plan.functions, plan.channels)
     record = {
         "sampler": _sampler_figures(idata).assign(seed=seed, n_sites=replicas.n_sites),
         "overlaps": multioverlaps(idata, name, powers=plan.powers),
-        "fds": fds(idata, name, plan.functions, plan.channels).reset_coords("lambda"),
+        "fds": identities.reset_coords("lambda"),
         "nishimori": nishimori(idata, name, powers=plan.powers, random_seed=seed),
         "decoupling": _decoupling(replicas),
-        "zeta": marginals.zeta(replicas),
-        "calibration": marginals.calibration(replicas),
-        "information": xr.Dataset({"mmse": marginals.squared_error(replicas)}),
         "evidence": xr.Dataset(trace_evidence(idata, name)),
     }
+    if plan.align is None and (side is None or not side.informative):
+        aligned = without_symmetry(model, idata, name)
+        record |= _marginals(replicas if aligned is None else read_signal(aligned, name).replicas())
+        record["information"]["up_to_symmetry"] = aligned is not None
+    else:
+        record |= _marginals(replicas)
     side_energy = 0.0
-    if f"{name}_gauss" in model.named_vars:
-        side = SideData(idata, name, replicas.signal_factor(1))
+    if side is not None:
         side_energy = side.true_energy()
         record["fluctuations"] = fluctuations(replicas, side, plan.channels)
         record["side"] = xr.Dataset(
@@ -77,6 +89,14 @@ def _record(plan: Recipe, instance: Instance) -> Record:
             }
         )
     return record
+
+
+def _marginals(replicas: Replicas) -> Record:
+    return {
+        "zeta": marginals.zeta(replicas),
+        "calibration": marginals.calibration(replicas),
+        "information": xr.Dataset({"mmse": marginals.squared_error(replicas)}),
+    }
 
 
 def _sample(plan: Recipe, model: pm.Model, seed: int) -> xr.DataTree:
@@ -108,17 +128,23 @@ def _sampler_figures(idata: xr.DataTree) -> xr.Dataset:
 
 
 def _decoupling(replicas: Replicas) -> xr.Dataset:
-    """Estimate the pieces of (2.31) for two sites, and the mean squared posterior covariance."""
+    """Estimate the pieces of (2.31) for two sites, and the mean squared posterior covariance.
+
+    The first are products of numbers, so they are NaN for unordered labels.
+    """
     n, singles, quartets = replicas.n_sites, replicas.tuples(1), replicas.tuples(4)
-    magnetization = replicas.overlap(singles, (1,))
-    with np.errstate(invalid="ignore"):  # a single site has no pairs
-        pair = singles.mean(n * magnetization**2 - replicas.overlap(singles, (2,))) / (n - 1)
-    # The mean square of this is <R12^2> - 2 <R12 R13> + <R12 R34>.
-    contrast = replicas.evaluate(
-        lambda spins: np.vecdot(spins[0] - spins[1], spins[2] - spins[3]) / (2 * n),
-        quartets.chains,
-        quartets.draws,
-    )
-    return xr.Dataset(
-        {"pair": pair, "single": singles.mean(magnetization), "thermal": quartets.mean(contrast**2)}
-    )
+    pair: ArrayLike = np.nan
+    single: ArrayLike = np.nan
+    if not replicas.support.unordered:
+        magnetization = replicas.overlap(singles, (1,))
+        single = singles.mean(magnetization)
+        with np.errstate(invalid="ignore"):  # a single site has no pairs
+            pair = singles.mean(n * magnetization**2 - replicas.overlap(singles, (2,))) / (n - 1)
+
+    def contrast(spins: np.ndarray) -> np.ndarray:
+        """Give a quantity whose mean square is <R12^2> - 2 <R12 R13> + <R12 R34>."""
+        (r13, r14), (r23, r24) = replicas.pair_overlap(spins[:2, None], spins[2:])
+        return (r13 - r14 - r23 + r24) / 2
+
+    thermal = quartets.mean(replicas.evaluate(contrast, quartets.chains, quartets.draws) ** 2)
+    return xr.Dataset({"pair": pair, "single": single, "thermal": thermal})

@@ -27,6 +27,11 @@ class SideData:
             sites, values = stored("exp_site")[own], stored("exp", "observed_data")[own]
             self.exponential.append((channel, sites, values))
 
+    @property
+    def informative(self) -> bool:
+        """Whether any channel is switched on, and so breaks a symmetry."""
+        return bool(self.scores([1]))
+
     def scores(self, channels: Sequence[int]) -> dict[str, SpinFunction]:
         """Return L (3.1), L_k (3.16) and L~_k (3.17), for the channels that are switched on."""
         scores: dict[str, SpinFunction] = {}
@@ -67,9 +72,13 @@ class SideData:
 
 
 def fluctuations(replicas: Replicas, side: SideData, channels: Sequence[int]) -> xr.Dataset:
-    """Estimate the posterior mean and variance of each score; NaN where its channel is off."""
+    """Estimate the posterior mean and variance of each score; NaN where its channel is off.
+
+    The scores are functions of numbers, so for unordered labels all are NaN.
+    """
     names = ["L", *(f"{score}_{k}" for score in ("L", "L~") for k in channels)]
-    scores, singles = side.scores(channels), replicas.tuples(1)
+    scores = {} if replicas.support.unordered else side.scores(channels)
+    singles = replicas.tuples(1)
     mean, mcse, variance = np.full((3, len(names)), np.nan)
     if scores:
         on = [name in scores for name in names]

@@ -24,13 +24,19 @@ def test_supports_of_several_steps_survive_netcdf(tmp_path):
             srs.SpinMetropolis([bit, uneven, count], alphabet={"uneven": [0, 1, 4]}),
         ]
         pm.sample(20, tune=2, chains=4, step=steps, **QUIET).to_netcdf(tmp_path / "trace.nc")
-    stats = xr.load_datatree(tmp_path / "trace.nc")["sample_stats"].to_dataset()
+    trace = xr.load_datatree(tmp_path / "trace.nc")
+    stats = trace["sample_stats"].to_dataset()
     assert support_in_stats(stats, "count") == Support(0, 10, 11)
     assert support_in_stats(stats, "label") == Support(0, 2, 3, unordered=True)
     assert support_in_stats(stats, "bit") == Support(0, 1, 2)
     assert support_in_stats(stats, "spin") == Support(-1, 1, 2)
     assert support_in_stats(stats, "uneven")[:2] == (0, 4)
     assert support_in_stats(stats, "y") is None
+    for part in (trace, trace.posterior, trace.sel(chain=[0, 2])):
+        drawn = getattr(part, "posterior", part)["count"].mean().item()
+        assert srs.multioverlaps(part, "count", 1)["mean"].item() == pytest.approx(drawn / 5 - 1)
+    labelled = srs.multioverlaps(trace, "label", support=(0, 2, "labels"))
+    xr.testing.assert_identical(srs.multioverlaps(trace, "label"), labelled)
 
 
 @pytest.mark.parametrize(
