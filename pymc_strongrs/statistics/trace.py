@@ -14,7 +14,7 @@ from pymc_strongrs.statistics.labels import LabelReplicas
 from pymc_strongrs.statistics.replicas import Replicas
 from pymc_strongrs.statistics.values import StatedSupport, Support, resolve_support
 
-STUDY_FORMAT_VERSION = 1
+STUDY_FORMAT_VERSION = 2
 SAMPLE_DIMS = ("chain", "draw")
 MIN_DRAWS = 4
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))

@@ -1,8 +1,12 @@
 """Recognise a model by what it is, and not by the code that made it."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 import pymc as pm
 import xarray as xr
+from pytensor.graph import Variable
 
 from pymc_strongrs.core.evaluate import evaluate
 from pymc_strongrs.core.variables import default_values, find_signal
@@ -10,25 +14,41 @@ from pymc_strongrs.modelling.marks import stored_truths
 from pymc_strongrs.studies.recipe import Cell, Instance, Recipe
 
 FEATURES = ["truth", "data", "logp at the truth", "logp off the truth"]
+TOLERANCE: dict[str, Any] = {"rtol": 1e-10, "atol": 1e-7}
 
 
 def model_checksums(model: pm.Model, var_name: str | None) -> xr.DataArray:
     """Reduce a planted model's truth, data and log-density to a few numbers."""
     signal, _ = find_signal(model, var_name)
     truth = np.asarray(stored_truths(model).get(signal.name))
-    others = default_values(model, model.free_RVs)
     data = evaluate([model.rvs_to_values[rv] for rv in model.observed_RVs])
+    features = [truth], data, *_logp_terms(model, signal, [truth, np.roll(truth, 1)])
+    return xr.DataArray(list(map(_checksum, features)), {"feature": FEATURES})
+
+
+def has_mirror_symmetry(model: pm.Model, var_name: str | None) -> bool:
+    """Tell whether mirroring the signal keeps the log-density, at the truth and next to it."""
+    signal, support = find_signal(model, var_name)
+    truth = np.asarray(stored_truths(model).get(signal.name))
+    mirror = (support.low + support.high - truth).astype(truth.dtype)
+    first = np.arange(truth.size).reshape(truth.shape) == 0
+    values = [truth, np.where(first, mirror, truth), mirror, np.where(first, truth, mirror)]
+    totals = [sum(map(np.sum, terms)) for terms in _logp_terms(model, signal, values)]
+    return bool(np.isfinite(totals[0]) and np.allclose(totals[:2], totals[2:], **TOLERANCE))
+
+
+def _logp_terms(
+    model: pm.Model, signal: Variable, values: list[np.ndarray]
+) -> Iterator[list[np.ndarray]]:
+    """Yield the terms of the log-density at each value of the signal, other variables fixed."""
+    others = default_values(model, model.free_RVs)
     terms, transformed = model.logp(sum=False, jacobian=False), []
     for rv in model.free_RVs:
         transform = model.rvs_to_transforms[rv]
         transformed.append(rv if transform is None else transform.forward(rv, *rv.owner.inputs))
-
-    def log_density(value: np.ndarray) -> float:
+    for value in values:
         point = evaluate(transformed, others | {signal: value})
-        return _checksum(evaluate(terms, dict(zip(model.value_vars, point, strict=True))))
-
-    features = _checksum([truth]), _checksum(data), *map(log_density, (truth, np.roll(truth, 1)))
-    return xr.DataArray(list(features), {"feature": FEATURES})
+        yield evaluate(terms, dict(zip(model.value_vars, point, strict=True)))
 
 
 def _checksum(arrays: list[np.ndarray]) -> float:
@@ -39,12 +59,7 @@ def _checksum(arrays: list[np.ndarray]) -> float:
 
 def matches(first: xr.DataArray, second: xr.DataArray) -> bool:
     """Compare fingerprints, up to the rounding that differs between machines and releases."""
-    return np.allclose(first, second, rtol=1e-10, atol=1e-7)
-
-
-def probe(recipe: Recipe, cell: Cell) -> xr.DataArray:
-    """Return the fingerprint of a cell's first instance."""
-    return model_checksums(recipe.model(Instance(cell, 0)), recipe.var_name)
+    return np.allclose(first, second, **TOLERANCE)
 
 
 def check_seeding(recipe: Recipe, cell: Cell) -> None:

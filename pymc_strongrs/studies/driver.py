@@ -6,7 +6,7 @@ import math
 import numbers
 import os
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import partial
 from typing import Any
 
@@ -76,7 +76,7 @@ def study(
     .. math:: \mathbb E_\lambda \mathbb E \langle (R - \mathbb E \langle R \rangle)^2 \rangle,
 
     for each multioverlap :math:`R`, along with the identities and bounds of their proof.
-    Ctrl-C returns the instances that are finished.
+    Ctrl-C returns the instances that are finished, and an error has them as ``error.finished``.
 
     Parameters
     ----------
@@ -90,8 +90,9 @@ def study(
         Add the side channels. A dict holds ``epsilon``, ``s`` or ``lambdas`` for `perturb`, each
         a value or a function of ``n``.
     store : path, optional
-        A netCDF file that keeps the results as they arrive. A later call runs only the instances
-        that it lacks, and refuses it if the settings or the model have changed.
+        A netCDF file, or a directory such as ``"new/"``, that keeps the results as they arrive.
+        A later call runs only the instances that it lacks, and refuses it if the settings or the
+        model have changed or another study is writing to it.
     executor : concurrent.futures.Executor or dask.distributed.Client, optional
         Runs the instances in place of the local cores, with the same numbers.
     grid : dict, optional
@@ -137,23 +138,37 @@ def study(
     run = (
         partial(run_locally, cores) if executor is None else partial(run_on, as_executor(executor))
     )
-    opened = None if store is None else Store(store)
-    recipe = Recipe(
-        build=_checked_build(build, axes),
-        random_seed=_root_seed(random_seed, opened),
-        group_size=check_count("group_size", group_size, 2),
-        var_name=var_name,
-        perturb=_stage("perturb", perturb, {"epsilon", "s", "lambdas"}),
-        sample=_sample_options(sample_kwargs),
-        align=_stage("align", align, {"symmetry", "label_dims"}),
-        powers=list(dict.fromkeys(resolve_powers(orders, powers))),
-        functions=name_functions(functions),
-        channels=tuple(dict.fromkeys(positive_integers(channels, "`channels`"))),
-        free_entropy=bool(free_entropy),
-    )
-    ledger = Ledger(recipe, axes, opened)
-    _fill(ledger, run, progressbar)
+    with nullcontext() if store is None else Store(store) as opened:
+        recipe = Recipe(
+            build=_checked_build(build, axes),
+            random_seed=_root_seed(random_seed, opened),
+            group_size=check_count("group_size", group_size, 2),
+            var_name=var_name,
+            perturb=_stage("perturb", perturb, {"epsilon", "s", "lambdas"}),
+            sample=_sample_options(sample_kwargs),
+            align=_stage("align", align, {"symmetry", "label_dims"}),
+            powers=list(dict.fromkeys(resolve_powers(orders, powers))),
+            functions=name_functions(functions),
+            channels=tuple(dict.fromkeys(positive_integers(channels, "`channels`"))),
+            free_entropy=bool(free_entropy),
+        )
+        ledger = Ledger(recipe, axes, opened)
+        try:
+            _fill(ledger, run, progressbar)
+        except Exception as error:
+            _attach_finished(error, ledger)
+            raise
     return ledger.tree(axes)
+
+
+def _attach_finished(error: Any, ledger: Ledger) -> None:
+    """Let an error carry the finished instances, which may be nowhere else."""
+    if ledger.records.done.any():
+        error.finished = ledger.tree(ledger.axes)
+        error.add_note(
+            "The result of the instances that finished is this error's attribute `finished`; "
+            "at a prompt, sys.last_value.finished."
+        )
 
 
 def _fill(ledger: Ledger, run: Callable, progressbar: bool) -> None:

@@ -8,11 +8,12 @@ import numpy as np
 import xarray as xr
 
 from pymc_strongrs.statistics.trace import STUDY_FORMAT_VERSION
-from pymc_strongrs.studies.checksums import FEATURES, check_seeding, matches, probe
+from pymc_strongrs.studies.checksums import FEATURES, check_seeding, matches, model_checksums
 from pymc_strongrs.studies.recipe import Instance, Recipe, Record
 from pymc_strongrs.studies.records import Axes, Records, cells
 from pymc_strongrs.studies.store import Store
 from pymc_strongrs.studies.summary import summarize
+from pymc_strongrs.studies.upgrades import later_fields, supersede
 
 
 class Ledger:
@@ -24,23 +25,52 @@ class Ledger:
     def __init__(self, recipe: Recipe, axes: Axes, store: Store | None) -> None:
         self.recipe, self.axes, self._store, self._unsaved = recipe, axes, store, False
         self.settings = recipe.settings() | {"grid": list(axes)[1:-1]}
+        self.records = Records(axes, {})
+        self._superseded: dict[str, xr.Dataset] = {}
         check_seeding(recipe, cells(axes)[0])
-        if store is not None:
+        if store is not None and store.saved is not None:
             store.check_settings(self.settings)
-        saved = None if store is None else store.saved
-        self.records = Records(axes, {}) if saved is None else _extended(saved, axes)
+            self.records = _extended(store, store.saved, axes)
 
         coords: dict[str, Any] = {**_cell_axes(self.records.axes), "feature": FEATURES}
         self.fingerprints = xr.DataArray(np.nan, coords, list(coords)).copy()
+        self._unordered = False
         for cell in cells(axes):
-            self.fingerprints.loc[cell] = probe(recipe, cell)
-        if store is not None and saved is not None:
-            self._check_model(store, saved["fingerprint"]["value"].reindex(coords))
-            for instance, record in store.journal():
-                self.records.add(instance, record)
-                self._unsaved = True
-        if store is not None and any(self.missing()):
-            store.check_writable()
+            model = recipe.model(Instance(cell, 0))
+            self.fingerprints.loc[cell] = model_checksums(model, recipe.var_name)
+            self._unordered |= recipe.is_unordered(model)
+        self._store_unordered = self._unordered
+        if store is not None:
+            if store.saved is not None:
+                self._check_model(store, store.saved["fingerprint"]["value"].reindex(coords))
+                self._resume(store, store.saved)
+            if any(self.missing()):
+                store.check_writable()
+            store.tidy()
+
+    def _check_model(self, store: Store, saved: xr.DataArray) -> None:
+        """Compare the cells in common, or else the store's first, with what ``build`` makes now."""
+        known = [cell for cell in cells(self.records.axes) if saved.loc[cell].notnull().all()]
+        for cell in [cell for cell in cells(self.axes) if cell in known] or known[:1]:
+            if self.fingerprints.loc[cell].isnull().all():
+                model = self.recipe.model(Instance(cell, 0))
+                self.fingerprints.loc[cell] = model_checksums(model, self.recipe.var_name)
+            if not matches(self.fingerprints.loc[cell], saved.loc[cell]):
+                raise store.refusal(f"was made with another model: {Instance(cell, 0)} differs")
+        self.fingerprints = saved.fillna(self.fingerprints)
+
+    def _resume(self, store: Store, saved: xr.DataTree) -> None:
+        """Take in the journal, and bring an old record up to the present format."""
+        for instance, record in store.journal():
+            self.records.add(instance, record)
+            self._unsaved = True
+        self._store_unordered |= bool(saved.attrs.get("unordered"))
+        if "superseded" in saved.children:
+            self._superseded = {x.path: x.to_dataset() for x in saved["superseded"].leaves}
+        if saved.attrs["study_format"] == 1:
+            self._superseded = supersede(self.records, self.recipe)
+            self._unsaved |= bool(self._superseded)
+        self.records.make_room(later_fields())
 
     def missing(self) -> Iterator[Instance]:
         """Yield the instances that were asked for and are still to run."""
@@ -50,26 +80,16 @@ class Ledger:
         """Enter a finished instance, and put it on disk at once."""
         self.records.add(instance, record)
         self._unsaved = True
-        if self._store is not None and not self._store.due:
-            self._store.append(instance, record)
-        else:
-            self.save()
+        if self._store is not None:
+            self._store.append(instance, record)  # first, since a save can fail or be killed
+            if self._store.due:
+                self.save()
 
     def save(self) -> None:
         """Bring the store's file up to date."""
-        if self._store is not None and self._unsaved:
+        if self._store and self._store.writable and self._unsaved and self.records.done.any():
             self._store.save(self.tree)
             self._unsaved = False
-
-    def _check_model(self, store: Store, saved: xr.DataArray) -> None:
-        """Compare the cells in common, or else the store's first, with what ``build`` makes now."""
-        known = [cell for cell in cells(self.records.axes) if saved.loc[cell].notnull().all()]
-        for cell in [cell for cell in cells(self.axes) if cell in known] or known[:1]:
-            if self.fingerprints.loc[cell].isnull().all():
-                self.fingerprints.loc[cell] = probe(self.recipe, cell)
-            if not matches(self.fingerprints.loc[cell], saved.loc[cell]):
-                raise store.refusal(f"was made with another model: {Instance(cell, 0)} differs")
-        self.fingerprints = saved.fillna(self.fingerprints)
 
     def tree(self, axes: Axes | None = None) -> xr.DataTree:
         """Return the result over some axes; by default over all, as the store keeps it."""
@@ -81,6 +101,7 @@ class Ledger:
             "study_format": STUDY_FORMAT_VERSION,
             "random_seed": self.recipe.random_seed,
             "settings": json.dumps(self.settings),
+            "unordered": int(self._store_unordered if axes is None else self._unordered),
         }
         return xr.DataTree.from_dict(
             {
@@ -89,6 +110,7 @@ class Ledger:
                 "evidence": evidence,
                 **{f"instances/{name}": data for name, data in instances.items()},
                 "fingerprint": fingerprints.to_dataset(name="value"),
+                **self._superseded,
             }
         )
 
@@ -97,12 +119,14 @@ def _cell_axes(axes: Axes) -> Axes:
     return {name: values for name, values in axes.items() if name != "instance"}
 
 
-def _extended(saved: xr.DataTree, axes: Axes) -> Records:
-    """Return a store's instances in a records that also has room for some axes."""
+def _extended(store: Store, saved: xr.DataTree, axes: Axes) -> Records:
+    """Return a store's instances, with room for those of some axes."""
     nodes = {**saved["instances"].children, "evidence": saved.children["evidence"]}
     groups = {name: node.to_dataset() for name, node in nodes.items()}
-    union = {
-        name: sorted({*values, *groups["sampler"][name].values.tolist()})
-        for name, values in axes.items()
-    }
+    union = {}
+    for name, values in axes.items():
+        stored = groups["sampler"][name].values.tolist()
+        if isinstance(stored[0], str) != isinstance(values[0], str):
+            raise store.refusal(f"has {name} = {stored}, which cannot be joined by {values}")
+        union[name] = sorted({*values, *stored})
     return Records(union, groups)

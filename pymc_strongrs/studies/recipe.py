@@ -84,6 +84,10 @@ class Recipe:
             options["lambdas"] = np.concatenate(lambdas) if levels == 2 else lambdas
         return perturb(model, self.var_name, **options, random_seed=self.seed(instance))
 
+    def is_unordered(self, model: pm.Model) -> bool:
+        """Tell whether a model's signal consists of three or more labels."""
+        return find_signal(model, self.var_name)[1].unordered
+
     def settings(self) -> dict[str, Any]:
         """Describe in JSON's types all but ``build``, which is known by what it builds."""
         described = {name: value for name, value in vars(self).items() if name != "build"}

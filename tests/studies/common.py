@@ -21,6 +21,10 @@ def quick_study(build=wigner, sizes=(6, 9), instances=3, **options):
     return study(build, sizes, instances, **defaults | options)
 
 
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
 def assert_within(gap, error, groups):
     """Check that gaps are zero, given errors that were estimated from some number of groups."""
     gap, error = np.abs(np.asarray(gap)), np.asarray(error)

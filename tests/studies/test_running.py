@@ -7,8 +7,9 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -19,7 +20,11 @@ from xarray.testing import assert_equal, assert_identical
 
 import pymc_strongrs as srs
 from pymc_strongrs.sampling.run import Run
+from pymc_strongrs.studies.store import Store
+from pymc_strongrs.studies.workers import run_on
 from tests.studies.common import Counting, quick_study, wigner
+
+TIMEOUT = 600  # seconds
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +84,11 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_numbers(reference, tm
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         distributed.Client(cluster) as client,
     ):
-        assert_identical(quick_study(build, instances=7, executor=client), reference)
+        # The client is the default one, with or without executor=.
+        store = tmp_path / "store.nc"
+        quick_study(instances=2, store=store)
+        assert_identical(quick_study(build, instances=7, executor=client, store=store), reference)
+        assert_identical(xr.load_datatree(store), reference)
     assert marker.exists()
 
 
@@ -111,15 +120,19 @@ def test_a_killed_script_resumes_and_leaves_no_workers(tmp_path):
         lines = journal.read_text().count("\n") if journal.exists() else 0
         return lines + int(xr.load_datatree(store)["summary"]["n_instances"].sum())
 
+    deadline = time.monotonic() + TIMEOUT
     with subprocess.Popen([sys.executable, script, tmp_path], env=environment) as process:
         try:
             while len(list(tmp_path.glob("*.started"))) < 7 or on_disk() < 5:
-                assert process.poll() is None
+                assert process.poll() is None and time.monotonic() < deadline
                 time.sleep(0.2)
+            with pytest.raises(ValueError, match="in use by another study"):
+                quick_study(sizes=7, random_seed=None, store=store)
         finally:
             process.kill()
     pids = {int(path.name.split("-")[0]) for path in tmp_path.glob("*.started")}
     while any(map(is_running, pids)):
+        assert time.monotonic() < deadline
         time.sleep(0.1)
 
     finished, runs = on_disk(), []
@@ -127,6 +140,49 @@ def test_a_killed_script_resumes_and_leaves_no_workers(tmp_path):
     assert len(runs) <= 14 - min(finished, 5)
     assert_identical(resumed, quick_study(instances=7, random_seed=resumed.attrs["random_seed"]))
     assert_identical(resumed, xr.load_datatree(store))
+    assert not list(tmp_path.glob(".*"))
+
+
+FORKING = """
+import os, signal, sys
+from pymc_strongrs.studies.store import Store
+
+with Store(sys.argv[1]):
+    if os.fork() == 0:
+        print("forked", flush=True)
+        sys.stdin.read()
+        os._exit(0)
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_a_forked_worker_that_outlives_a_killed_study_holds_no_lock(tmp_path):
+    command = [sys.executable, "-c", FORKING, tmp_path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.wait(TIMEOUT) == -signal.SIGKILL
+        assert process.stdout.readline() == b"forked\n"
+        with Store(tmp_path) as store:
+            assert store.writable
+
+
+@pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt])
+def test_a_failure_hands_over_the_tasks_that_have_finished(error):
+    futures = [Future() for _ in range(4)]
+    executor = SimpleNamespace(submit=lambda function, task: futures[task])
+
+    def fail():
+        futures[2].set_result("finished meanwhile")
+        raise error
+
+    futures[0].set_result("first")
+    results = run_on(executor, str, iter(range(4)))
+    assert next(results) == (0, "first")
+    futures[1].set_result(None)
+    futures[1].result = fail
+    assert next(results) == (2, "finished meanwhile")
+    with pytest.raises(error):
+        next(results)
+    assert futures[3].cancelled()
 
 
 def is_running(pid):
