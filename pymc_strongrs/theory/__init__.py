@@ -18,6 +18,8 @@ function returns an `xarray.Dataset`; a parameter given as an array becomes a di
 ``dominant``
     ``"informed"``, ``"uninformed"``, ``"both"`` where they coincide, or ``"intermediate"`` for
     a third fixed point between them.
+``trivial``
+    Whether the dominant fixed point is the one at which the data say nothing about a site.
 
 Population dynamics adds a Monte Carlo error ``<field>_mcse`` for each numerical field.
 """

@@ -11,7 +11,13 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from pymc_strongrs.theory.evolution import state_evolution
-from pymc_strongrs.theory.outputs import GaussianOutput, Output, SignOutput, TabulatedOutput
+from pymc_strongrs.theory.outputs import (
+    GaussianOutput,
+    Output,
+    OutputFunction,
+    SignOutput,
+    as_output,
+)
 from pymc_strongrs.theory.priors import as_prior
 from pymc_strongrs.theory.results import checked, single_integer
 
@@ -155,8 +161,8 @@ def glm(
     """
     law = as_prior(prior)
     parameters = {"alpha": checked("alpha", alpha)}
-    if callable(channel):
-        output = TabulatedOutput(law.second_moment, channel)
+    if isinstance(function := as_output(channel), OutputFunction):
+        output = function.tabulated(law.second_moment)
         return state_evolution(lambda alpha: _Linear(alpha, output), parameters, law, **options)
 
     if channel not in _NAMED_OUTPUTS:

@@ -3,7 +3,8 @@
 When the other sites are known up to a mean squared error `mmse`, the data act on one site as a
 Gaussian channel of strength ``model.snr(mmse)``, and that channel gives a new `mmse`. The map
 is monotone, so iteration from the prior ends at its first fixed point and iteration from the
-truth at its last. They are found here as roots, which does not slow down near a threshold.
+truth at its last, leaving out the unstable ones. They are found here as roots, which does not
+slow down near a threshold.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,6 +20,8 @@ from pymc_strongrs.theory.priors import Prior
 from pymc_strongrs.theory.results import DEFAULT_ORDERS, Layout, Phase, Solution, sweep
 from pymc_strongrs.theory.scalar import ScalarChannel
 from pymc_strongrs.theory.side import SideInformation
+
+_ROUNDING = 1e-4  # of the map's value at the first point of the grid, which is itself tiny
 
 
 class DenseModel(Protocol):
@@ -48,8 +51,8 @@ def state_evolution(
 
     @cache
     def channel(n: int | None) -> ScalarChannel:
-        if all(setting is None for setting in (n, epsilon, s, lambdas)):
-            return _unperturbed_channel(prior)
+        if epsilon is None and s is None and lambdas is None:
+            return _default_channel(prior, n)
         return ScalarChannel(prior, SideInformation(prior.levels, n, epsilon, s, lambdas))
 
     def solve(n: int | None, **point: float) -> Phase:
@@ -59,13 +62,14 @@ def state_evolution(
 
 
 @lru_cache(maxsize=8)
-def _unperturbed_channel(prior: Prior) -> ScalarChannel:
-    return ScalarChannel(prior, SideInformation(prior.levels))
+def _default_channel(prior: Prior, n: int | None) -> ScalarChannel:
+    return ScalarChannel(prior, SideInformation(prior.levels, n))
 
 
 def _phase(model: DenseModel, channel: ScalarChannel, layout: Layout) -> Phase:
     """Describe each stable fixed point. The one of least mutual information dominates."""
-    solutions = [_solution(model, channel, snr, layout) for snr in _fixed_points(model, channel)]
+    roots = _fixed_points(model, channel)
+    solutions = [_solution(model, channel, snr, layout) for snr in roots]
     uninformed, informed = solutions[0], solutions[-1]
     equilibrium = min(solutions, key=lambda solution: solution["mutual_information"])
     if np.isclose(informed["mmse"], uninformed["mmse"], rtol=1e-6, atol=0):
@@ -74,7 +78,8 @@ def _phase(model: DenseModel, channel: ScalarChannel, layout: Layout) -> Phase:
         dominant = "informed"
     else:
         dominant = "uninformed" if equilibrium is uninformed else "intermediate"
-    return Phase(informed, uninformed, equilibrium, dominant)
+    trivial = roots[0] == 0 and equilibrium is uninformed
+    return Phase(informed, uninformed, equilibrium, dominant, trivial)
 
 
 def _solution(model: DenseModel, channel: ScalarChannel, snr: float, layout: Layout) -> Solution:
@@ -92,7 +97,12 @@ def _fixed_points(model: DenseModel, channel: ScalarChannel) -> list[float]:
         return float(model.snr(np.array([channel.mmse(snr)]))[0]) - snr
 
     grid, mmse = channel.mmse_curve
-    grid, growths = _add_hidden_crossings(growth, grid, model.snr(mmse) - grid)
+    images = model.snr(mmse)
+    growths = images - grid
+    if images[0] <= _ROUNDING * images[1]:
+        # Zero is a fixed point. Its stability decides whether it is left, not rounding error.
+        growths[0] = np.finfo(float).tiny if _slope_at_zero(grid, images) > 1 else 0
+    grid, growths = _add_hidden_crossings(growth, grid, growths)
     grows = growths > 0
 
     roots = [] if grows[0] else [0.0]
@@ -114,6 +124,12 @@ def _fixed_points(model: DenseModel, channel: ScalarChannel) -> list[float]:
             )
         roots.append(grid[-1])  # exact recovery
     return roots
+
+
+def _slope_at_zero(grid: np.ndarray, images: np.ndarray) -> float:
+    """Return the slope at 0 of the parabola through the first three points of the map."""
+    near, far = (images[1:3] - images[0]) / grid[1:3]
+    return (near * grid[2] - far * grid[1]) / (grid[2] - grid[1])
 
 
 def _add_hidden_crossings(

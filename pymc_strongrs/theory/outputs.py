@@ -7,6 +7,7 @@ of one output about omega, and the mutual information between the output and z g
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -97,7 +98,10 @@ class TabulatedOutput:
         table = _tabulate(channel, z)
         finest = (z[1] - z[0]) ** 2
         self._offset = 10 * finest
-        shifted = np.geomspace(finest + self._offset, power + self._offset, 32)
+        # The slope at mmse = power sets the threshold of a channel that is even in z.
+        barely_known = power * (1 - np.geomspace(1e-3, 0.4, 10))
+        shifted = np.geomspace(finest + self._offset, power / 2 + self._offset, 29)
+        shifted = np.r_[shifted, barely_known[::-1] + self._offset, power + self._offset]
         fisher = np.array([_fisher(table, z, power, mmse) for mmse in shifted - self._offset])
         self._integrand = interpolate.CubicSpline(np.log(shifted), fisher * shifted)
         if self.fisher(np.zeros(1))[0] > 1.04 * fisher[0]:
@@ -114,6 +118,18 @@ class TabulatedOutput:
     def information(self, mmse: float) -> float:
         """Return I(y; z | omega)."""
         return self._integrand.integrate(np.log(self._offset), np.log(mmse + self._offset)) / 2
+
+
+class OutputFunction:
+    """A user's function from z to the law of y, tabulated once for each power of z."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self.tabulated = cache(lambda power: TabulatedOutput(power, function))
+
+
+def as_output(channel: Any) -> Any:
+    """Wrap a user's function, so that repeated calls share its tables. Names pass through."""
+    return OutputFunction(channel) if callable(channel) else channel
 
 
 def _normal_density(x: np.ndarray) -> np.ndarray:

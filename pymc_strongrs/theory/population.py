@@ -6,7 +6,6 @@ message u with odds proportional to 1 + s u, and drawing messages that way makes
 exact Bayesian update, so sampling noise cannot carry the population off the Nishimori line.
 """
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -17,6 +16,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy import special
 
+from pymc_strongrs.theory.equilibrium import settled_average
 from pymc_strongrs.theory.results import (
     DEFAULT_ORDERS,
     Layout,
@@ -27,10 +27,10 @@ from pymc_strongrs.theory.results import (
 )
 from pymc_strongrs.theory.side import SideInformation
 
-_BATCHES = 16
-_MOST_WARMUP = 3000
 _MOST_MESSAGES = 5e7
 _NEARLY_ONE = 1 - 1e-15
+_FAINT = 0.01  # a start that is off the trivial fixed point, and otherwise uninformed
+_DISTINCT = 5  # errors between two branches
 
 
 @dataclass
@@ -61,6 +61,16 @@ class Ensemble:
     regular: bool = False
     prior_mean: float = 0.0
 
+    @property
+    def amplifies(self) -> bool:
+        """Whether faint information grows from sweep to sweep: the Kesten-Stigum bound."""
+        return self.arity == 2 and (self.degree - self.regular) * self.coupling**2 > 1
+
+    @property
+    def has_one_branch(self) -> bool:
+        """Whether only one fixed point is stable, as for pairwise factors and for cycle codes."""
+        return self.arity <= 2 or (self.regular and self.degree <= 2)
+
 
 def population_dynamics(
     build: Callable[..., Ensemble],
@@ -83,14 +93,37 @@ def population_dynamics(
     side = cache(lambda n: SideInformation(2, n, epsilon, s, lambdas))
 
     def solve(n: int | None, **point: float) -> Phase:
-        # The small uninformed start lets an unstable uninformative fixed point be left.
-        informed, uninformed = (
-            _measure(_Population(build(**point), side(n), size, start, rng), layout)
-            for start in (1.0, 0.01)
-        )
-        return _phase(informed, uninformed, size)
+        return _phase(build(**point), side(n), size, layout, rng)
 
     return sweep(solve, parameters, n, layout, progressbar)
+
+
+def _phase(
+    ensemble: Ensemble, side: SideInformation, size: int, layout: Layout, rng: np.random.Generator
+) -> Phase:
+    """Find the stable fixed points. The one of least mutual information dominates."""
+
+    def reached_from(start: float) -> Solution:
+        population = _Population(ensemble, side, size, start, rng)
+        return settled_average(lambda: population.measure_next(layout))
+
+    unbiased = side.is_silent and ensemble.prior_mean == 0 and ensemble.arity > 1
+    trivial = unbiased and not ensemble.amplifies
+    uninformed_start = 0.0 if trivial else _FAINT
+    if ensemble.has_one_branch:
+        # Start far from the fixed point that may be unstable, since a population can linger
+        # there: exact recovery in a regular code, and otherwise the trivial one.
+        only = reached_from(uninformed_start if trivial or ensemble.regular else 1.0)
+        return Phase(only, only, only, "both", trivial)
+
+    informed, uninformed = reached_from(1.0), reached_from(uninformed_start)
+    error = np.hypot(informed["mmse_mcse"], uninformed["mmse_mcse"])
+    resolution = (1 - ensemble.prior_mean**2) / np.sqrt(size)
+    if uninformed["mmse"] - informed["mmse"] <= _DISTINCT * error + resolution:
+        return Phase(informed, uninformed, informed, "both", trivial)
+    if informed["mutual_information"] < uninformed["mutual_information"]:
+        return Phase(informed, uninformed, informed, "informed", trivial=False)
+    return Phase(informed, uninformed, uninformed, "uninformed", trivial)
 
 
 class _Population:
@@ -122,7 +155,21 @@ class _Population:
         # Stratifying the true spins removes most of the noise of a lopsided prior.
         up = int(self.size * (1 + self.ensemble.prior_mean) / 2 + self.rng.random())
         fields = np.hstack([self._draw_fields(-1, self.size - up), self._draw_fields(1, up)])
-        self.cavity, self.magnetization = np.tanh(fields)
+        cavity, magnetization = np.tanh(fields)
+        # Chance must not drop a finite population onto the trivial point when that is unstable.
+        if not (self.ensemble.amplifies and cavity @ cavity < min(1, self.cavity @ self.cavity)):
+            self.cavity, self.magnetization = cavity, magnetization
+
+    def measure_next(self, layout: Layout) -> Solution:
+        """Sweep once, and describe the new population."""
+        self.sweep()
+        magnetization, bins = self.magnetization, layout.edges.size - 1
+        return {
+            "multioverlap": layout.multioverlaps(magnetization, np.full(self.size, 1 / self.size)),
+            "mmse": 1 - np.mean(magnetization**2),
+            "mutual_information": self.mutual_information(),
+            "zeta": np.histogram(magnetization, bins, (-1, 1), density=True)[0],
+        }
 
     def mutual_information(self) -> float:
         """Return the Bethe mutual information per site, from the last sweep."""
@@ -191,68 +238,3 @@ def _entropy(magnetization: np.ndarray) -> float:
 def _divergence(bias: np.ndarray) -> float:
     """Return the mean divergence of a Poisson rate 1 + bias from the rate 1."""
     return np.mean(special.kl_div(1 + bias, 1))
-
-
-def _settle(population: _Population) -> int:
-    """Sweep until the overlap stops drifting, and return a length for batches of sweeps.
-
-    The approach to a fixed point is monotone, so it is over once the mean overlap in blocks of
-    growing length turns back.
-    """
-    length, elapsed, overlaps = 8, 0, []
-    while elapsed < _MOST_WARMUP:
-        total = 0.0
-        for _ in range(length):
-            population.sweep()
-            total += np.mean(population.cavity**2)
-        overlaps.append(total / length)
-        drifts = np.diff(overlaps[-3:])
-        if drifts.size and abs(drifts[-1]) < 1e-9:
-            return 1  # frozen, at no information or at all of it
-        if drifts.size == 2 and drifts.prod() < 0:
-            return min(length // 2, 50)
-        elapsed, length = elapsed + length, length * 4 // 3
-    warnings.warn(
-        f"Population dynamics was still drifting after {elapsed} sweeps, so its errors are too "
-        "small. The parameters are very close to a threshold.",
-        stacklevel=2,
-    )
-    return 50
-
-
-def _measure(population: _Population, layout: Layout) -> Solution:
-    """Average over sweeps at the fixed point, with errors from batch means."""
-    length = _settle(population)
-    uniform = np.full(population.size, 1 / population.size)
-    records = []
-    for _ in range(_BATCHES * length):
-        population.sweep()
-        magnetization = population.magnetization
-        records.append(
-            {
-                "multioverlap": layout.multioverlaps(magnetization, uniform),
-                "mmse": 1 - np.mean(magnetization**2),
-                "mutual_information": population.mutual_information(),
-                "zeta": np.histogram(magnetization, layout.edges.size - 1, (-1, 1), density=True)[
-                    0
-                ],
-            }
-        )
-    solution = {}
-    for name in records[0]:
-        series = np.array([record[name] for record in records])
-        batches = series.reshape(_BATCHES, length, *series.shape[1:]).mean(axis=1)
-        solution[name] = batches.mean(axis=0)
-        solution[f"{name}_mcse"] = batches.std(axis=0, ddof=1) / np.sqrt(_BATCHES)
-    return solution
-
-
-def _phase(informed: Solution, uninformed: Solution, size: int) -> Phase:
-    """Name the dominant branch: the one of least mutual information, if they differ."""
-    error = np.hypot(informed["mmse_mcse"], uninformed["mmse_mcse"])
-    # Near a continuous threshold, a finite population cannot resolve less than its own noise.
-    if uninformed["mmse"] - informed["mmse"] < 5 * error + 1 / np.sqrt(size):
-        return Phase(informed, uninformed, informed, "both")
-    if informed["mutual_information"] < uninformed["mutual_information"]:
-        return Phase(informed, uninformed, informed, "informed")
-    return Phase(informed, uninformed, uninformed, "uninformed")

@@ -16,12 +16,16 @@ _FIELD_DIMS = {"multioverlap": ["order"], "zeta": ["magnetization"]}
 
 
 class Phase(NamedTuple):
-    """The fixed points at one value of the parameters, and the name of the one that dominates."""
+    """The fixed points at one value of the parameters, and the name of the one that dominates.
+
+    It is `trivial` if the data add nothing to a site's prior at the dominant fixed point.
+    """
 
     informed: Solution
     uninformed: Solution
     equilibrium: Solution
     dominant: str
+    trivial: bool
 
 
 class Layout:
@@ -96,6 +100,7 @@ def sweep(
             [(phase.informed[name], phase.uninformed[name]) for phase in phases], ["branch", *dims]
         )
     fields["dominant"] = labelled([phase.dominant for phase in phases], [])
+    fields["trivial"] = labelled([phase.trivial for phase in phases], [])
     coords = parameters | {
         "order": layout.orders,
         "magnetization": (layout.edges[:-1] + layout.edges[1:]) / 2,

@@ -30,6 +30,8 @@ class SideInformation:
     ----------
     snr : float
         The signal-to-noise ratio of the Gaussian channel on the spin.
+    is_silent : bool
+        Whether every channel is off.
     """
 
     def __init__(
@@ -53,6 +55,9 @@ class SideInformation:
             self.snr, table = 0.0, _silent(spins)
         else:
             raise ValueError("epsilon, s and lambdas describe side channels at one size: pass n.")
+        self.is_silent = bool(
+            self.snr == 0 and np.allclose(table, table[:, :1], rtol=_NEGLIGIBLE, atol=0)
+        )
         self._log_table = interpolate.BarycentricInterpolator(
             spins, np.log(np.maximum(table, 1e-300)), axis=1, rng=0
         )

@@ -55,6 +55,106 @@ def test_wishart_threshold():
     assert found.continuous == pytest.approx(1 / np.sqrt(4), abs=1e-5)
 
 
+THREE_VALUES = pm.DiscreteUniform.dist(-1, 1)
+LOPSIDED = pm.Triangular.dist(lower=-1, c=-1, upper=2)  # of mean 0 and variance 1 / 2
+NODES = np.linspace(-9, 9, 601)
+WEIGHTS = special.softmax(-(NODES**2) / 2)
+
+
+def scalar_overlap(snr, values, chances):
+    """Give E <x>^2 for y = sqrt(snr) x + noise."""
+    values = np.array(values)
+    fields = (snr * values[:, None] + np.sqrt(snr) * NODES)[..., None]
+    posterior = special.softmax(np.log(chances) + fields * values - snr * values**2 / 2, axis=-1)
+    return chances @ (posterior @ values) ** 2 @ WEIGHTS
+
+
+@pytest.mark.parametrize(
+    "predict, drive",
+    [
+        (lambda prior: theory.spiked_wigner(9, prior), lambda q: 9 * q),
+        (lambda prior: theory.spiked_wishart(3, 2, prior), lambda q: 6 * ising_overlap(3 * q)),
+    ],
+)
+@pytest.mark.parametrize("largest", [1, 2])
+def test_an_unstable_fixed_point_is_left(predict, drive, largest):
+    values = np.arange(-largest, largest + 1)
+    expected = 1e-6
+    for _ in range(40):
+        expected = scalar_overlap(drive(expected), values, np.full(values.size, 1 / values.size))
+    prediction = predict(pm.DiscreteUniform.dist(-largest, largest))
+    assert prediction.dominant == "both" and not prediction.trivial
+    np.testing.assert_allclose(prediction.branch_mmse, values.var() - expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("prior, variance", [(THREE_VALUES, 2 / 3), (LOPSIDED, 1 / 2)])
+def test_priors_of_mean_zero_lose_stability_where_the_linear_map_does(prior, variance):
+    wigner = theory.thresholds(theory.spiked_wigner, "snr", (0, 1000), prior=prior)
+    np.testing.assert_allclose(wigner.to_dataarray(), variance**-2, rtol=1e-5)
+    wishart = theory.thresholds(theory.spiked_wishart, "alpha", (0, 100), snr=2, prior=prior)
+    np.testing.assert_allclose(wishart.to_dataarray(), (2 * variance) ** -2, rtol=1e-5)
+
+
+def test_an_even_channel_has_the_weak_recovery_threshold():
+    def channel(z):
+        return pm.Bernoulli.dist(logit_p=2 * (z**2 - 1))
+
+    chance = special.expit(2 * (2 / 3 * NODES**2 - 1))
+    gain = sum((WEIGHTS @ (p * (NODES**2 - 1))) ** 2 / (WEIGHTS @ p) for p in (chance, 1 - chance))
+    found = theory.thresholds(theory.glm, "alpha", (0, 10), channel=channel, prior=THREE_VALUES)
+    assert found.continuous == pytest.approx(1 / gain, rel=1e-4)
+
+
+def test_a_stable_fixed_point_is_kept_however_narrow_its_basin():
+    prediction = theory.spiked_tensor([1e3, 1e12], 3, THREE_VALUES)
+    np.testing.assert_allclose(prediction.branch_mmse, [[0, 2 / 3]] * 2, atol=1e-9)
+
+
+@pytest.mark.parametrize("density, bounds", [(0.035, (80, 1200)), (0.041, (0, 1e9))])
+def test_a_narrow_window_is_found_within_wide_bounds(density, bounds):
+    def snr_at(x):  # at which x is a fixed point
+        return x / scalar_overlap(x, [0, 1], np.array([1 - density, density]))
+
+    curve = np.array([snr_at(x) for x in np.linspace(0.5, 8, 500)])
+    turns = curve[1:-1][np.diff(np.sign(np.diff(curve))) != 0]
+    prior = pm.Bernoulli.dist(density)
+    found = theory.thresholds(theory.spiked_wigner, "snr", bounds, prior=prior)
+    np.testing.assert_allclose(
+        [found.uninformed_spinodal, found.informed_spinodal], turns, rtol=1e-5
+    )
+    assert turns[1] < found.information_theoretic < turns[0] and np.isnan(found.continuous)
+
+
+def test_a_window_is_found_along_a_parameter_that_hides_the_signal():
+    def noise_at(x):  # at which x is a fixed point
+        return np.sqrt(0.6 / x - (1 - scalar_overlap(x, [-1, 1], np.full(2, 0.5))))
+
+    curve = np.array([noise_at(x) for x in np.linspace(0.5, 8, 500)])
+    turns = curve[1:-1][np.diff(np.sign(np.diff(curve))) != 0]
+    found = theory.thresholds(theory.glm, "noise", (1e-3, 1e3), alpha=0.6)
+    np.testing.assert_allclose(
+        [found.uninformed_spinodal, found.informed_spinodal], turns, rtol=1e-4
+    )
+
+
+def test_a_smooth_curve_has_no_thresholds_even_where_the_data_vanish():
+    past_critical = {"prior": pm.Bernoulli.dist(0.043)}
+    for found in (
+        theory.thresholds(theory.spiked_wigner, "snr", (0, 1e4), **past_critical),
+        theory.thresholds(theory.glm, "alpha", (0, 100)),
+    ):
+        assert found.to_dataarray().isnull().all()
+
+
+def test_a_threshold_that_is_crossed_twice_is_reported_twice():
+    def either_sign(amplitude, **options):
+        return theory.spiked_wigner(amplitude**2, **options)
+
+    with pytest.warns(UserWarning, match="amplitude = -1, 1\\."):
+        found = theory.thresholds(either_sign, "amplitude", (-2, 3))
+    assert found.continuous == pytest.approx(1, abs=1e-5)
+
+
 def test_tensor_phases():
     prediction = theory.spiked_tensor([6, 6.8, 9])
     assert prediction.dominant.values.tolist() == ["both", "uninformed", "informed"]

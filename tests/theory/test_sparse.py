@@ -58,6 +58,33 @@ def test_noiseless_edges_reveal_the_giant_component():
     assert_agrees(prediction, "mutual_information", LN2 * (1 - components))
 
 
+@pytest.mark.filterwarnings("ignore:Population dynamics was still drifting")
+def test_errors_hold_next_to_a_threshold():
+    degree = 1.02
+    giant = optimize.brentq(lambda size: 1 - np.exp(-degree * size) - size, 1e-3, 1)
+    prediction = theory.censored_block_model(degree, 0, population=1000, random_seed=0)
+    assert prediction.mmse < 1 and not prediction.trivial
+    assert abs(1 - prediction.mmse - giant) < 4 * prediction.mmse_mcse < 4 * giant
+
+
+def test_the_continuous_threshold_is_the_kesten_stigum_bound():
+    options = {"degree": 4, "population": 200, "random_seed": 0, "tolerance": 0.02}
+    found = theory.thresholds(theory.censored_block_model, "noise", (0.05, 0.5), **options)
+    np.testing.assert_allclose(found.to_dataarray(), 0.25, atol=0.01)
+
+
+def test_exact_recovery_is_left_where_it_is_unstable():
+    # A cycle code holds it while (check_degree - 1) 2 sqrt(noise (1 - noise)) < 1.
+    prediction = theory.ldpc(2, 4, [0.01, 0.08], **SMALL)
+    stable, unstable = prediction.branch_mmse.values
+    assert np.all(stable < 1e-6) and np.all(unstable > 0.01)
+
+
+def test_branches_are_told_apart_when_errors_are_rare():
+    # Between the thresholds of belief propagation and of the best decoder, at rate 0.99.
+    assert theory.ldpc(3, 300, 6.5e-4, **SMALL).dominant != "both"
+
+
 def test_noiseless_ldgm_is_xorsat():
     # The informed branch appears at alpha 0.818 and dominates from 0.918.
     prediction = theory.ldgm([0.75, 0.87, 1.0], 3, 0, **SMALL)
@@ -84,7 +111,7 @@ def test_pure_noise_leaves_only_the_side_channels():
 
 
 def test_ldpc_thresholds():
-    found = theory.thresholds(theory.ldpc, "noise", (0.07, 0.11), population=4000, random_seed=0)
+    found = theory.thresholds(theory.ldpc, "noise", (0, 0.5), population=4000, random_seed=0)
     assert found.uninformed_spinodal == pytest.approx(0.084, abs=1e-3)
     assert found.information_theoretic == pytest.approx(0.101, abs=2e-3)
 

@@ -1,0 +1,52 @@
+"""Average the sweeps of a population once it has settled, with errors that heed its memory."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from pymc_strongrs.theory.results import Solution
+
+_FEWEST_SWEEPS, _MOST_SWEEPS = 24, 4000
+_ENOUGH, _TOO_FEW = 50, 5  # effective sweeps
+_FROZEN = 1e-9  # a range of the MMSE that counts as none
+
+
+class SlowRelaxationWarning(UserWarning):
+    """A population did not settle."""
+
+
+def settled_average(sweep: Callable[[], Solution]) -> Solution:
+    """Sweep until the last two thirds of the run hold enough effective sweeps, and average them.
+
+    Drift lowers the effective number, so the one rule also ends the warm-up.
+    """
+    records: list[Solution] = []
+    length = _FEWEST_SWEEPS
+    while True:
+        records += [sweep() for _ in range(length - len(records))]
+        kept = records[length // 3 :]
+        mmse = np.array([record["mmse"] for record in kept])
+        effective = np.inf if np.ptp(mmse) < _FROZEN else array_stats.ess(mmse[None], method="mean")
+        if effective >= _ENOUGH or length == _MOST_SWEEPS:
+            break
+        length = min(length * 3 // 2, _MOST_SWEEPS)
+    if effective < _TOO_FEW:
+        warnings.warn(
+            f"Population dynamics was still drifting after {length} sweeps, so its errors are "
+            "rough. The parameters are very close to a threshold.",
+            SlowRelaxationWarning,
+            stacklevel=2,
+        )
+
+    # Near a continuous threshold, the fluctuations of a finite population lower the mean overlap
+    # by its variance over its mean. Other fields move with it, in proportion to their spread.
+    relative_spread = mmse.std() / max(1 - mmse.mean(), _FROZEN)
+    solution = {}
+    for name in kept[0]:
+        series = np.stack([record[name] for record in kept], axis=-1)
+        error = array_stats.mcse(series[..., None, :], method="mean")
+        solution[name] = series.mean(axis=-1)
+        solution[f"{name}_mcse"] = np.hypot(error, relative_spread * series.std(axis=-1))
+    return solution
