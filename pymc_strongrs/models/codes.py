@@ -19,12 +19,12 @@ from pymc_strongrs.models.common import (
     PriorLike,
     add_data,
     add_signal,
-    as_bits,
     finish,
     new_model,
     require_entries,
-    site_indices,
 )
+from pymc_strongrs.models.inputs import as_bits, as_numbers, as_sparse, site_indices
+from pymc_strongrs.models.labels import follow_rows, site_names
 
 
 def _random_tuples(n: int, alpha: float, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -87,6 +87,7 @@ def ldgm(
     rng = generator(random_seed, "model")
     if checks is not None:
         rows = site_indices("checks", checks, n)
+        observed = follow_rows("observed", observed, "checks", checks)
     elif observed is None:
         rows = _random_tuples(n, alpha, check_count("order", order), rng)
     else:
@@ -112,8 +113,8 @@ def _parity_checks(
         matrix = sparse.csr_array((np.ones(sockets, int), (rows, rng.permutation(sockets) % n)))
         matrix.data %= 2  # a bit that enters a check twice drops out
     else:
-        matrix = sparse.csr_array(checks, copy=True)
-        if matrix.ndim != 2 or not np.isin(matrix.data, (0, 1)).all():
+        matrix = as_sparse("checks", checks)
+        if not np.isin(matrix.data, (0, 1)).all():
             raise ValueError("checks must be a matrix of 0 and 1 with a row for each parity check.")
         if n not in (None, matrix.shape[1]):
             raise ValueError(f"n is {n}, but the code has {matrix.shape[1]} bits. Leave n out.")
@@ -161,9 +162,10 @@ def ldpc(
     rng = generator(random_seed, "model")
     matrix = _parity_checks(checks, n, (bit_degree, check_degree), rng)
     bits, present = padded_rows(matrix)
+    observed = follow_rows("observed", observed, "checks", checks)
     with new_model() as model:
         flip = pm.Data("noise", check_range("noise", noise, 0, 1))
-        sigma = pm.Bernoulli("sigma", flip, shape=matrix.shape[1])
+        sigma = add_signal(pm.Bernoulli.dist(flip), matrix.shape[1], sites=site_names(checks, 1))
         errors = sigma[pm.Data("checks", bits)] * pm.Data("check_mask", present.astype(int))
         data = add_data(as_bits(observed), (len(bits),), int)
         pm.Bernoulli("y", (errors.sum(axis=1) % 2).astype("float64"), observed=data)
@@ -204,7 +206,7 @@ def planted_sat(
     if clauses is None:
         rows = _random_tuples(n, alpha, check_count("k", k), rng)
     else:
-        literals = np.asarray(clauses)
+        literals = as_numbers("clauses", clauses)
         if literals.ndim != 2 or not np.isin(np.abs(literals), np.arange(1, n + 1)).all():
             raise ValueError(f"clauses must be equally long rows of literals: 1 to {n}, or minus.")
         rows, k = np.abs(literals).astype(int) - 1, literals.shape[1]

@@ -13,6 +13,7 @@ from pymc_strongrs.core.variables import find_signal
 from pymc_strongrs.modelling.marks import mark_signal
 from pymc_strongrs.modelling.planting import plant_in_place
 from pymc_strongrs.modelling.spin import Spin
+from pymc_strongrs.models.inputs import as_numbers
 
 BYTES_PER_ENTRY = 120  # to plant, lower and sample one number or index of the data
 
@@ -24,29 +25,34 @@ def new_model(**coords: Any) -> pm.Model:
     return pm.Model(coords=coords, model=None)
 
 
-def add_signal(prior: PriorLike, n: int, name: str = "sigma") -> TensorVariable:
-    """Add n independent sites to the model on the context stack."""
-    if isinstance(prior, str) and prior in ("ising", "uniform"):
-        return Spin(name, shape=n) if prior == "ising" else pm.Uniform(name, -1, 1, shape=n)
+def add_signal(
+    prior: PriorLike, n: int, name: str = "sigma", *, sites: list | None = None
+) -> TensorVariable:
+    """Add n independent sites to the model on the context stack, named by `sites` if given."""
+    model, dims = pm.modelcontext(None), None
+    if sites is not None and len(sites) == n:  # any other length is refused with the data's shape
+        model.add_coord(dims := "site", sites)
+    if isinstance(prior, str) and prior == "ising":
+        return Spin(name, shape=n, dims=dims)
+    if isinstance(prior, str) and prior == "uniform":
+        return pm.Uniform(name, -1, 1, shape=n, dims=dims)
     if not (isinstance(prior, TensorVariable) and prior.owner and prior.name is None):
         raise ValueError(
             "prior must be 'ising', 'uniform' or an unnamed bounded distribution such as "
             f"pm.Bernoulli.dist(0.1), got {prior!r}."
         )
-    return pm.modelcontext(None).register_rv(change_dist_size(prior, n), name)
+    return model.register_rv(change_dist_size(prior, n), name, dims=dims)
 
 
 def add_data(
     observed: ArrayLike | None, shape: tuple[int, ...], dtype: type = float
 ) -> TensorVariable:
     """Add the container of the observations, blank if they are to be planted."""
-    values = np.zeros(shape, dtype) if observed is None else np.asarray(observed)
+    values = np.zeros(shape, dtype) if observed is None else as_numbers("observed", observed)
+    if values.shape == (*shape, 1):  # a table of one column
+        values = values[..., 0]
     if values.shape != shape:
         raise ValueError(f"observed must have shape {shape}, got {values.shape}.")
-    if not np.isfinite(values).all():
-        raise ValueError("observed contains NaN or infinity. Drop or replace those entries.")
-    if np.ma.is_masked(observed):
-        raise ValueError("observed has masked entries. Write the model by hand to impute them.")
     if dtype is int and (values % 1).any():
         raise ValueError("observed must hold whole numbers, since the likelihood is discrete.")
     return pm.Data("y_data", values.astype(dtype))
@@ -68,27 +74,3 @@ def with_signal(model: pm.Model) -> pm.Model:
 def require_entries(entries: float, what: str) -> None:
     """Refuse at once a model that could not be built and sampled in memory."""
     require_memory(BYTES_PER_ENTRY * entries, what, "Lower n.")
-
-
-def site_indices(name: str, rows: ArrayLike, n: int, width: int | None = None) -> np.ndarray:
-    """Return a user's table of site numbers, or say what is wrong with it."""
-    rows = np.asarray(rows)
-    if (
-        rows.ndim != 2
-        or rows.shape[1] != (width or rows.shape[1])
-        or not np.isin(rows, np.arange(n)).all()
-    ):
-        raise ValueError(
-            f"{name} must have shape (rows, {width or 'sites per row'}) and hold site numbers "
-            f"from 0 to {n - 1}."
-        )
-    return rows.astype(int)
-
-
-def as_bits(observed: ArrayLike | None) -> np.ndarray | None:
-    """Read binary observations that are coded 0/1 or -1/+1."""
-    if observed is None:
-        return None
-    if not (np.isin(observed, (0, 1)).all() or np.isin(observed, (-1, 1)).all()):
-        raise ValueError("observed must hold only 0 and 1, or only -1 and +1.")
-    return np.asanyarray(observed) > 0

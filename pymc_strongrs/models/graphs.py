@@ -8,7 +8,6 @@ import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pymc.util import RandomState
 from pytensor.tensor import TensorVariable
-from scipy import sparse
 
 from pymc_strongrs.core.arguments import check_count, check_range
 from pymc_strongrs.core.evaluate import evaluate
@@ -19,13 +18,13 @@ from pymc_strongrs.models.common import (
     PriorLike,
     add_data,
     add_signal,
-    as_bits,
     finish,
     new_model,
     require_entries,
-    site_indices,
     with_signal,
 )
+from pymc_strongrs.models.inputs import as_bits, as_sparse, site_indices
+from pymc_strongrs.models.labels import as_coordinate, follow_own_rows, follow_rows, site_names
 
 
 def random_pairs(n: int, probability: float, rng: np.random.Generator) -> np.ndarray:
@@ -76,6 +75,7 @@ def censored_block_model(
     n, rng = check_count("n", n), generator(random_seed, "model")
     if edges is not None:
         ends = site_indices("edges", edges, n, 2).T
+        observed = follow_rows("observed", observed, "edges", edges)
     elif observed is None:
         ends = random_pairs(n, check_range("degree", degree) / max(n - 1, 1), rng)
     else:
@@ -92,26 +92,26 @@ def censored_block_model(
     return finish(model, observed, rng)
 
 
-def simple_graph(graph: Any) -> tuple[list, np.ndarray]:
+def simple_graph(name: str, graph: Any) -> tuple[list, np.ndarray]:
     """Return node labels, and each pair of distinct joined nodes once, as (2, edges)."""
-    if hasattr(graph, "nodes") and hasattr(graph, "edges"):
+    if hasattr(graph, "nodes") and hasattr(graph, "edges") and not hasattr(graph, "shape"):
         labels = list(graph.nodes)
         number = {node: place for place, node in enumerate(labels)}
         ends = np.array([(number[a], number[b]) for a, b in graph.edges()], int).reshape(-1, 2).T
-    elif len(shape := np.shape(graph)) == 2 and shape[0] == shape[1]:
-        matrix = sparse.coo_array(graph)
-        if not (matrix.data >= 0).all():
-            raise ValueError("The adjacency matrix holds NaN or negative entries. A non-edge is 0.")
-        labels, ends = list(range(shape[0])), np.array(matrix.nonzero(), int)
     else:
-        raise ValueError("graph must be a networkx graph or a square adjacency matrix.")
+        graph = follow_own_rows(name, graph)
+        if len(shape := np.shape(graph)) != 2 or shape[0] != shape[1]:
+            raise ValueError(f"{name} must be a networkx graph or a square adjacency matrix.")
+        matrix = as_sparse(name, graph)
+        if (matrix.data < 0).any():
+            raise ValueError("The adjacency matrix holds negative entries. A non-edge is 0.")
+        labels = site_names(graph, 0) or list(range(shape[0]))
+        ends = np.array(matrix.nonzero(), int)
     if not labels:
         raise ValueError("The graph has no nodes.")
     low, high = np.sort(ends[:, ends[0] != ends[1]], axis=0)
-    # A coordinate that netCDF can store is all numbers or all text.
-    if not all(isinstance(label, int | float | np.number) for label in labels):
-        labels = list(map(str, labels))
-    return labels, np.array(np.divmod(np.unique(low * len(labels) + high), len(labels)))
+    pairs = np.unique(low * len(labels) + high)
+    return as_coordinate(labels), np.array(np.divmod(pairs, len(labels)))
 
 
 def contrast_affinity(groups: int, contrast: float) -> TensorVariable:
@@ -144,9 +144,10 @@ def communities(graph: Any, groups: int = 2, contrast: float | None = None) -> p
 
     Parameters
     ----------
-    graph : networkx graph, or sparse or dense adjacency matrix
+    graph : networkx graph, or adjacency matrix or table
         Directions, weights, self-loops and repeated edges are ignored. Sites are in the graph's
-        node order, along the dimension ``node``, and carry its labels.
+        node order, along the dimension ``node``, and carry its labels. A table's columns are
+        matched to its rows by label.
     groups : int, default 2
         With two groups ``sigma`` holds -1 and +1, otherwise labels from 0.
     contrast : float, optional
@@ -160,7 +161,7 @@ def communities(graph: Any, groups: int = 2, contrast: float | None = None) -> p
     [sigma]
     """
     groups = check_count("groups", groups, 2)
-    nodes, ends = simple_graph(graph)
+    nodes, ends = simple_graph("graph", graph)
     with new_model(node=nodes, group=range(groups), other_group=range(groups)) as model:
         labels = add_labels(groups, dims="node")
         if contrast is None:
@@ -207,8 +208,8 @@ def stochastic_block_model(
         From ``-1 / (groups - 1)``, where no edge lies within a group, to 1, where all do.
     groups : int, default 2
         With two groups ``sigma`` holds -1 and +1, otherwise labels from 0.
-    observed : networkx graph, or sparse or dense adjacency matrix, optional
-        A graph in place of a planted one.
+    observed : networkx graph, or adjacency matrix or table, optional
+        A graph in place of a planted one, read as in `communities`.
     random_seed : int or numpy.random.Generator, optional
 
     Examples
@@ -224,17 +225,19 @@ def stochastic_block_model(
         [chances] = evaluate([chance])
         if chances.max() >= 1:
             raise ValueError(f"An edge would have probability {chances.max():g}. Lower the degree.")
-        labels = add_labels(groups, shape=n)
         if observed is None:
+            labels = add_labels(groups, shape=n)
             # One variable for each pair would take n**2 memory, so the graph is drawn here.
             ends = random_pairs(n, chances.max(), rng)
             truth, drawn = evaluate([model["sigma"], labels], rng=rng)
             ends = ends[:, rng.random(ends.shape[1]) * chances.max() < chances[*drawn[ends]]]
             mark_truth(model, "sigma", truth)
         else:
-            nodes, ends = simple_graph(observed)
+            nodes, ends = simple_graph("observed", observed)
             if len(nodes) != n:
                 raise ValueError(f"n is {n}, but the observed graph has {len(nodes)} nodes.")
+            model.add_coord("node", nodes)
+            labels = add_labels(groups, shape=n, dims="node")
         sites, absent = pm.Data("sites", ends), pt.log1p(-chance)
         pm.Potential("edges", (pt.log(chance) - absent)[labels[sites[0]], labels[sites[1]]])
         pm.Potential("all_pairs", sum_over_pairs(labels, pt.ones(n), absent, groups))

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from pymc.distributions.dist_math import normal_lcdf
 from pymc.util import RandomState
 from pytensor.tensor import TensorVariable
-from scipy import sparse
 
 from pymc_strongrs.core.arguments import check_count, check_range
 from pymc_strongrs.core.seeding import generator
@@ -19,11 +18,12 @@ from pymc_strongrs.models.common import (
     PriorLike,
     add_data,
     add_signal,
-    as_bits,
     finish,
     new_model,
     require_entries,
 )
+from pymc_strongrs.models.inputs import as_bits, as_numbers
+from pymc_strongrs.models.labels import follow_rows, site_names
 
 type OutputLike = str | Callable[[TensorVariable], TensorVariable]
 
@@ -50,12 +50,9 @@ def add_matrix(
     if given is None:
         rows = rows_for(alpha, n)
         require_entries(rows * columns, f"A {rows:,} x {columns:,} matrix")
-        given = rng.normal(0, columns**-0.5, (rows, columns))
-    matrix = np.asarray(given.toarray() if sparse.issparse(given) else given, float)
-    if matrix.shape[1:] != (columns,) or not np.isfinite(matrix).all():
-        raise ValueError(
-            f"{name} must be a matrix with {columns} columns and no NaN, got shape {matrix.shape}."
-        )
+        matrix = rng.normal(0, columns**-0.5, (rows, columns))
+    elif (matrix := as_numbers(name, given)).shape[1:] != (columns,):
+        raise ValueError(f"{name} must have {columns} columns, got shape {matrix.shape}.")
     return pm.Data(name, matrix), len(matrix)
 
 
@@ -110,11 +107,15 @@ def multilayer(
     n, rng = check_count("n", n), generator(random_seed, "model")
     if observed is not None and (designs is None or any(x is None for x in designs)):
         raise ValueError("observed needs the design matrices that produced it.")
-    designs = [None] * len(alphas) if designs is None else designs
+    designs = [None] * len(alphas) if designs is None else list(designs)
     if not 0 < len(alphas) == len(designs):
         raise ValueError("alphas and designs must each have one entry for every layer.")
+    for layer in range(1, len(designs)):
+        names = f"The columns of designs[{layer}]", f"designs[{layer - 1}]"
+        designs[layer] = follow_rows(names[0], designs[layer], names[1], designs[layer - 1], axis=1)
+    observed = follow_rows("observed", observed, "design", designs[-1])
     with new_model() as model:
-        units, width = add_signal(prior, n), n
+        units, width = add_signal(prior, n, sites=site_names(designs[0], 1)), n
         for layer, (alpha, given) in enumerate(zip(alphas[:-1], designs, strict=False), 1):
             matrix, width = add_matrix(f"design_{layer}", given, alpha, n, width, rng)
             units = add_hidden_layer(f"hidden_{layer}", matrix @ units, hidden_noise)

@@ -1,6 +1,7 @@
 """A rank-one matrix or tensor in Gaussian noise."""
 
 import math
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -18,6 +19,8 @@ from pymc_strongrs.models.common import (
     new_model,
     require_entries,
 )
+from pymc_strongrs.models.inputs import as_numbers
+from pymc_strongrs.models.labels import follow_own_rows, follow_rows, site_names
 from pymc_strongrs.models.linear import add_hidden_layer, add_matrix, rows_for
 
 
@@ -32,15 +35,27 @@ def increasing_tuples(n: int, order: int) -> np.ndarray:
     return tuples
 
 
+def _whole_in_order(observed: Any) -> Any:
+    """Match the axes of a whole matrix or tensor by label. A single column lists entries."""
+    is_column = getattr(observed, "shape", ())[1:] == (1,)
+    return observed if is_column else follow_own_rows("observed", observed)
+
+
 def _add_spike(
     x: TensorVariable, n: int, snr: float, order: int, observed: ArrayLike | None
 ) -> None:
     entries = math.comb(n, order)
     require_entries(order * entries, f"An order-{order} tensor on {n:,} sites")
     tuples = increasing_tuples(n, order)
-    if observed is not None and np.shape(observed) == (n,) * order:
-        whole, observed = np.asanyarray(observed), np.asanyarray(observed)[tuple(tuples)]
-        if not observed.any() and whole[tuple(tuples[::-1])].any():
+    whole = None if observed is None else as_numbers("observed", observed, complete=False)
+    if whole is not None and whole.shape == (n,) * order:
+        observed = whole[tuple(tuples)]
+        if not np.isfinite(observed).all():
+            site = tuples[:, ~np.isfinite(observed)][:, 0].tolist()
+            raise ValueError(
+                f"observed is NaN, NA, masked or infinite at {site}, above its diagonal."
+            )
+        if not observed.any() and np.nan_to_num(whole[tuple(tuples[::-1])]).any():
             raise ValueError("observed is read above its diagonal, where it is 0. Transpose it.")
     sites = pm.Data("sites", tuples)
     spike = math.prod((x[sites[axis]] for axis in range(1, order)), start=x[sites[0]])
@@ -82,8 +97,10 @@ def spiked_tensor(
     (20,)
     """
     n, order = check_count("n", n), check_count("order", order, 2)
+    observed = _whole_in_order(observed)
+    sites = site_names(observed, 0) if np.ndim(observed) == order else None
     with new_model() as model:
-        _add_spike(add_signal(prior, n), n, snr, order, observed)
+        _add_spike(add_signal(prior, n, sites=sites), n, snr, order, observed)
     return finish(model, observed, generator(random_seed, "model"))
 
 
@@ -133,8 +150,12 @@ def generative_wigner(
     n, rng = check_count("n", n), generator(random_seed, "model")
     if observed is not None and design is None:
         raise ValueError("observed needs design=, the matrix that produced it.")
+    observed = _whole_in_order(observed)
+    if np.ndim(observed) == 2 and len(set(np.shape(observed))) == 1:
+        for axis in (0, 1):
+            observed = follow_rows("observed", observed, "design", design, axis)
     with new_model() as model:
-        sigma = add_signal(prior, n)
+        sigma = add_signal(prior, n, sites=site_names(design, 1))
         matrix, rows = add_matrix("design", design, alpha, n, n, rng)
         _add_spike(add_hidden_layer("spike", matrix @ sigma, hidden_noise), rows, snr, 2, observed)
     return finish(model, observed, rng)
@@ -160,10 +181,12 @@ def spiked_wishart(
     (30, 10)
     """
     n = check_count("n", n)
-    rows = rows_for(alpha, n) if observed is None else len(np.atleast_1d(observed))
+    sites = site_names(observed, 1)
+    observed = None if observed is None else np.atleast_1d(as_numbers("observed", observed))
+    rows = rows_for(alpha, n) if observed is None else len(observed)
     require_entries(2 * rows * n, f"A {rows:,} x {n:,} matrix")
     with new_model() as model:
-        sigma, u = add_signal(prior, n), add_signal("ising", rows, "u")
+        sigma, u = add_signal(prior, n, sites=sites), add_signal("ising", rows, "u")
         scale = pm.math.sqrt(pm.Data("snr", check_range("snr", snr)) / n)
         pm.Normal("y", scale * (u[:, None] * sigma), 1.0, observed=add_data(observed, (rows, n)))
     return finish(model, observed, generator(random_seed, "model"))
