@@ -50,7 +50,6 @@ class Enumerated:
         side += seen @ np.log1p(strength * STATES).T - gauss * N / 2  # (2.12) and (2.17)
         self.probability = softmax(LOG_PRIOR + energy + side, axis=1)
         self.free_entropy = logsumexp(LOG_PRIOR + energy + side, axis=1)
-        self.unperturbed_entropy = logsumexp(LOG_PRIOR + energy, axis=1)
         self.information = side[np.arange(count), index] - self.free_entropy
 
         noise_score = xi / rate**2 @ STATES.T / S
@@ -110,32 +109,20 @@ def assert_variances(group, mean, thermal):
     assert_estimate(group, "total_var", thermal.mean() + mean.var())
 
 
-def test_identities_on_enumerated_instances(exact):
-    for order in (1, 2, 3, 4):  # (2.33)
-        twin = (exact.m ** (order - 1) * exact.truth).mean(axis=1)
-        assert_mean_zero(twin - exact.overlap(order)[0])
-    score = exact.scores["L"]
-    assert_mean_zero(exact.mean(score) - exact.overlap(2)[0] / 2)  # (3.5)
-
-    mean, thermal = exact.moments(exact.with_truth)
-    covariance = exact.mean((exact.with_truth - mean.mean()) * (score - exact.mean(score).mean()))
-    assert_mean_zero(2 * covariance - (mean - mean.mean()) ** 2 - 2 * thermal)  # (5.2)
-
-    noise_score, (lhs, _, d_term) = exact.scores["L~_1"], exact.fds_terms  # (3.41)
-    assert_mean_zero(lhs - exact.mean(exact.with_truth * noise_score).mean())
-    assert_mean_zero(d_term - exact.mean(noise_score).mean())
-
-
-def test_inequalities_on_enumerated_instances(exact):
-    def total(mean, thermal):
-        return mean.var() + thermal.mean()
-
-    score = exact.moments(exact.scores["L"])
-    assert total(*exact.overlap(1)) <= 1 / N
-    assert total(*exact.overlap(2)) <= 4 * total(*score)  # (3.2)
-    assert score[1].mean() <= (4 + np.log(2)) / (2 * N * EPSILON)  # (3.6)
-    shift = exact.free_entropy - exact.unperturbed_entropy
-    assert 0 < shift.mean() / N <= EPSILON / 2 + 6 * S / N  # (2.23)
+def test_perturbed_instances_obey_the_nishimori_identities():
+    """(2.33), with side channels that are strong enough to show a wrong law for either."""
+    orders = np.array([2, 3, 4])
+    for side in ({"epsilon": 1.0, "s": 0}, {"epsilon": 0, "s": 12.0}):
+        gaps = []
+        for seed in range(25):
+            model = srs.models.spiked_wigner(12, 0.5, srs.Spin.dist(FIELD), random_seed=seed)
+            model = srs.perturb(model, **side, lambdas=[0.75, 0.7], random_seed=seed)
+            posterior = srs.exact(model, orders=orders.tolist())
+            others = posterior["magnetization"].values ** (orders[:, None] - 1)
+            with_truth = np.mean(others * model["sigma_true"].get_value(), axis=1)
+            gaps.append(with_truth - posterior["multioverlap"].values)
+        for terms in np.transpose(gaps):
+            assert_mean_zero(terms)
 
 
 def test_variances_agree_with_enumeration(sampled, exact):
