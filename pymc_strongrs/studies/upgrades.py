@@ -39,8 +39,17 @@ def supersede(records: Records, recipe: Recipe) -> dict[str, xr.Dataset]:
             records.forget(cell)
             changes.add("The overlaps of labels have changed, so their instances are run again.")
         elif recipe.align is None and (seen or has_mirror_symmetry(model, recipe.var_name)):
-            records.groups["information"]["mmse"].loc[cell] = np.nan
-            changes.add("mmse is now taken up to a symmetry, so only new instances have it.")
+            groups = records.groups
+            for values in (
+                groups["information"]["mmse"],
+                *groups["zeta"].values(),
+                *groups["calibration"].values(),
+            ):
+                values.loc[cell] = np.nan
+            changes.add(
+                "mmse, zeta and calibration are now taken up to a symmetry, so only new instances "
+                "have them."
+            )
     if not changes:
         return {}
     _log.warning(

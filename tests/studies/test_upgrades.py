@@ -108,7 +108,9 @@ def test_figures_of_old_definitions_are_set_aside(tmp_path, caplog):
     # Labels that are not asked for must not pass for new ones in the store.
     two = block_study([2], 3, store=store, executor=Counting(runs))
     assert runs == [({"n": 9, "groups": 2}, 2)]
-    assert two["instances/information/mmse"].notnull().values.ravel().tolist() == [0, 0, 1]
+    for figure in ("information/mmse", "zeta/density", "calibration/share"):
+        measured = two[f"instances/{figure}"].notnull().values.reshape(3, -1)
+        assert measured.any(axis=1).tolist() == [False, False, True]
     assert xr.load_datatree(store)["summary/n_instances"].values.tolist() == [[3, 0]]
     assert "superseded/format_1" in caplog.text
 
