@@ -18,6 +18,7 @@ class Cause(StrEnum):
     UNMIXED = "chains not mixed"
     METASTABLE = "metastable state"
     TOO_LITTLE = "too little data"
+    DROPPED = "variables left out"
     MISMATCH = "mismatched model"
     STATES = "several states"
     SIGN = "sign symmetry"
@@ -91,6 +92,8 @@ ADVICE = {
     "stays, local moves cannot solve this problem: it needs more data or side information.",
     Cause.TOO_LITTLE: "Add what is short: chains, draws or sites, or a study's instances or "
     "sizes. The defaults of sample_replicas and study are usually enough.",
+    Cause.DROPPED: "Call align(idata, model=model) on the original trace, which keeps every "
+    "variable of the model, and diagnose that.",
     Cause.MISMATCH: "Make sure that the fitted prior, likelihood and fixed parameters are those "
     "that made the data, or give the uncertain parameters priors of their own. Until then the "
     "posterior's error bars are wrong.",

@@ -1,5 +1,6 @@
 """From the evidence of one trace to its checks."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from math import isnan, sqrt
 
@@ -7,21 +8,25 @@ from pymc_strongrs.report.result import Cause, Check
 from pymc_strongrs.statistics import limits
 from pymc_strongrs.statistics.evidence import EXAMINED_DRAWS, MIN_EXAMINED_DRAWS, Evidence
 
-N_CHECKS = 9
-CRITICAL = limits.critical_value(N_CHECKS)
+N_CHECKS = 9  # On the signal. The one on the other variables makes ten.
+CRITICAL = limits.critical_value(N_CHECKS + 1)
 
 
-def trace_checks(evidence: Evidence, max_rhat: float = limits.MAX_RHAT) -> list[Check]:
+def trace_checks(
+    evidence: Evidence, max_rhat: float = limits.MAX_RHAT, names: Sequence[Hashable] = ()
+) -> list[Check]:
     """Give the checks that a trace allows, in order of precedence.
 
     Faults of the sampler come before those of the posterior, which they can imitate. A mismatch
-    comes before both, since it causes them, but only where it can be told from them.
+    comes before both, since it causes them, but only where it can be told from them. ``names`` are
+    the posterior's variables, if they are known.
     """
     feasibility = [] if isnan(evidence.infeasible) else [_feasibility(evidence)]
     if isnan(evidence.memory):
         return [*feasibility, _amount(evidence)]
     sampler = [_movement(evidence), *_controls(evidence), _memory(evidence)]
-    sampler += [_agreement(evidence, max_rhat), _amount(evidence)]
+    sampler += [_agreement(evidence, max_rhat), *_others(evidence, max_rhat, names)]
+    sampler.append(_amount(evidence))
     mixed = not any(check.cause for check in feasibility + sampler)
     posterior = [_states(evidence), _symmetry(evidence)]
     if not mixed:
@@ -145,6 +150,21 @@ def _agreement(e: Evidence, max_rhat: float) -> Check:
     if e.rhat > limit:
         return _apart(check, e, f"The chains disagree or drift (limit {limit:.2f}).")
     return check
+
+
+def _others(e: Evidence, max_rhat: float, names: Sequence[Hashable]) -> list[Check]:
+    limit = sqrt(1 - max_rhat**-2)  # the gap between two groups of chains that gives this R-hat
+    if e.other_gap > limit:
+        name = repr(names[int(e.other_variable)]) if names else "another variable"
+        figure = f"gap between chains in {name}, in % of its spread"
+        check = Check("variables", figure, 100 * e.other_gap, None, "")
+        finding = f"The chains of {name} disagree or drift (limit {100 * limit:.0f})."
+        return [check.unclear(Cause.UNMIXED, finding)]
+    check = Check("variables", "other variables whose chains are apart", 0, None, "All agree.")
+    if e.dropped > 0:
+        finding = "Those that align left out, listed in aligned_dropped, could not be examined."
+        return [check.unclear(Cause.DROPPED, finding)]
+    return [] if isnan(e.other_gap) else [check]
 
 
 def _truth(e: Evidence, mixed: bool) -> list[Check]:

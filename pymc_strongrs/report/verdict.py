@@ -1,7 +1,5 @@
 """The entry point, for a trace or a study."""
 
-from collections.abc import Sequence
-
 import xarray as xr
 
 from pymc_strongrs.report.result import Report
@@ -10,6 +8,7 @@ from pymc_strongrs.report.trace_checks import trace_checks
 from pymc_strongrs.statistics import read_signal
 from pymc_strongrs.statistics.evidence import Evidence, trace_evidence
 from pymc_strongrs.statistics.trace import Trace, is_study
+from pymc_strongrs.statistics.values import StatedSupport
 
 THERMAL_SCOPE = (
     "Measured: thermal fluctuations only, that is, the spread within this one posterior. "
@@ -22,7 +21,7 @@ DISORDER_SCOPE = (
 
 
 def diagnose(
-    idata: Trace, var_name: str | None = None, *, support: Sequence[float] | None = None
+    idata: Trace, var_name: str | None = None, *, support: StatedSupport | None = None
 ) -> Report:
     """Tell whether a posterior is a single state and, if not, why and what to do.
 
@@ -56,13 +55,16 @@ def diagnose(
     """
     if isinstance(idata, xr.DataTree) and is_study(idata):
         return Report(_describe(idata), DISORDER_SCOPE, tuple(study_checks(idata)))
-    name = read_signal(idata, var_name, support).name
+    signal = read_signal(idata, var_name, support)
+    name = signal.name
     evidence = Evidence(**trace_evidence(idata, name, support=support))
     subject = (
         f"Examined: '{name}' (sites: {evidence.sites:,.0f}, chains: {evidence.chains:,.0f}, "
         f"draws: {evidence.draws:,.0f})."
     )
-    return Report(subject, THERMAL_SCOPE, tuple(trace_checks(evidence)))
+    return Report(
+        subject, THERMAL_SCOPE, tuple(trace_checks(evidence, names=list(signal.posterior)))
+    )
 
 
 def _describe(study: xr.DataTree) -> str:

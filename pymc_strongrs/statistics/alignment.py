@@ -1,20 +1,43 @@
 """Undo a global sign or label symmetry in a trace."""
 
 import warnings
-from collections.abc import Hashable, Iterable, Sequence
-from itertools import combinations
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
+import pymc as pm
 import xarray as xr
 
-from pymc_strongrs.statistics.replicas import Replicas
-from pymc_strongrs.statistics.symmetry import LabelSymmetry, SignSymmetry, Symmetry
-from pymc_strongrs.statistics.trace import SAMPLE_DIMS, Trace, read_signal, restore_sample_dims
-from pymc_strongrs.statistics.values import Support, blocks
+from pymc_strongrs.statistics import invariance
+from pymc_strongrs.statistics.actions import Arrays
+from pymc_strongrs.statistics.companions import Companions
+from pymc_strongrs.statistics.groups import (
+    LOG_DENSITIES,
+    UNALIGNED_LP,
+    other_variables,
+    read_group,
+    sampled_names,
+    signal_repertoire,
+)
+from pymc_strongrs.statistics.symmetry import Gauge, choose_symmetry, is_moved
+from pymc_strongrs.statistics.trace import (
+    SAMPLE_DIMS,
+    Signal,
+    Trace,
+    read_signal,
+)
+from pymc_strongrs.statistics.values import StatedSupport
+from pymc_strongrs.statistics.witness import Chains, Witness
 
-DECISIVE_RATIO = 2.0  # The change in a variable's variance that shows how it relates to labels.
-MAX_EVIDENCE_DRAWS = 50  # For each chain.
+# The groups that are computed from the posterior, draw by draw.
+DERIVED_GROUPS = (
+    "log_likelihood",
+    "log_prior",
+    "posterior_predictive",
+    "predictions",
+    "unconstrained_posterior",
+)
 
 
 def align[T: Trace](
@@ -23,15 +46,15 @@ def align[T: Trace](
     *,
     symmetry: Literal["sign", "labels"] | None = None,
     label_dims: str | Iterable[str] | None = None,
-    support: Sequence[float] | None = None,
+    support: StatedSupport | None = None,
+    model: pm.Model | None = None,
 ) -> T:
     """Undo the signal's global sign symmetry or label switching, draw by draw.
 
-    Each draw is flipped or relabelled to agree best with a reference made from the draws. If
-    the trace has a truth, the common gauge is the one that the truth is already in, so
+    Each draw is flipped or relabelled to agree best with a reference made from the draws, and
+    the other variables change with it: means, weights, factors, other labels and Deterministics.
+    If the trace has a truth, the common gauge is the one that the truth is already in, so
     `nishimori` and `fds` remain valid. Control chains are aligned too.
-
-    Align only a model that has the symmetry. On any other it distorts the posterior.
 
     Parameters
     ----------
@@ -42,171 +65,173 @@ def align[T: Trace](
         any other finite alphabet.
     label_dims : str or sequence of str, optional
         The dimensions of other variables that are indexed by label, such as those of mixture
-        means; ``()`` for none. By default, those as long as the alphabet along which some
-        variable clearly switches with the labels. A warning names any that stay in doubt.
+        means; ``()`` for none. By default they are found.
+    model : pymc.Model, optional
+        By default the model on the context stack, if there is one. Its log-density then settles
+        how each variable changes, a model without the symmetry is refused, and Deterministics are
+        computed anew. Without a model, the symmetry is taken on trust and the rest is inferred
+        from the draws. A variable that cannot be carried along is left out, with a warning.
 
     Returns
     -------
     DataTree or Dataset
         A copy, which shares unchanged variables with ``idata``. The posterior's attributes
-        ``aligned``, ``aligned_symmetry`` and ``aligned_dims`` say what was done.
+        ``aligned``, ``aligned_symmetry``, ``aligned_dims`` and ``aligned_dropped`` say what was
+        done.
 
     Examples
     --------
-    >>> draws = np.array([[[1, 1, -1]] * 4, [[-1, -1, 1]] * 4])
-    >>> posterior = xr.Dataset({"sigma": (("chain", "draw", "site"), draws)})
-    >>> align(posterior)["sigma"].values[:, 0]
-    array([[-1, -1,  1],
-           [-1, -1,  1]])
+    >>> draws = np.array([[[1, 1, -1]] * 4] * 2 + [[[-1, -1, 1]] * 4])
+    >>> slope = np.array([[2.0, 2.1, 1.9, 2.0]] * 2 + [[-2.1, -2.0, -2.0, -1.9]])
+    >>> dims = "chain", "draw", "site"
+    >>> aligned = align(xr.Dataset({"sigma": (dims, draws), "slope": (dims[:2], slope)}))
+    >>> aligned["sigma"].values[2, 0], aligned["slope"].values[2]
+    (array([ 1,  1, -1]), array([2.1, 2. , 2. , 1.9]))
     """
     signal = read_signal(idata, var_name, support)
-    resolved = signal.support()
-    kind = symmetry or _default_symmetry(resolved)
-    group = _symmetry_group(kind, resolved)
-    reference = group.reference(Replicas(signal.draws.values, resolved))
-    # The truth is matched like any draw, and then that move is undone on everything.
-    gauge = None
-    if signal.truth is not None:
-        gauge = np.argsort(group.match(signal.truth.reshape(1, -1), reference)[0])
+    name, group = signal.name, choose_symmetry(signal.support(), symmetry)
+    posterior = {name: signal.draws.values, **other_variables(signal.posterior, signal)}
+    terms = invariance.model_terms(model, name, posterior)
+    repertoire = signal_repertoire(signal, group, label_dims)
+    gauge = Gauge(group, signal.draws.values, signal.truth)
 
-    def align_signal(dataset: xr.Dataset) -> tuple[xr.Dataset, np.ndarray]:
-        draws = dataset[signal.name].transpose(*signal.draws.dims)
-        values, moves = _align_draws(draws.values, group, reference, gauge)
-        aligned = draws.copy(data=values).transpose(*dataset[signal.name].dims)
-        return dataset.assign({signal.name: aligned}), moves
+    datasets = {"posterior": signal.posterior}
+    if name in (control := read_group(idata, "control")):
+        datasets["control"] = control
+    pools = {}
+    for key, dataset in datasets.items():
+        draws = dataset[name].transpose(*signal.draws.dims).values
+        moves = gauge.moves if key == "posterior" else gauge.moves_of(draws)
+        others = other_variables(dataset, signal)
+        pools[key] = Chains(draws, gauge.apply(draws, moves), moves, others, group.support)
 
-    posterior, moves = align_signal(signal.posterior)
-    if label_dims is not None:
-        dims = _check_label_dims(posterior, signal.name, label_dims, moves.shape[-1])
-    elif kind == "labels" or resolved.levels == 2:
-        dims = _find_label_dims(posterior, signal.name, moves)
-    else:
-        dims = []
-    posterior = _relabel(posterior, dims, moves).assign_attrs(
-        aligned=signal.name, aligned_symmetry=kind, aligned_dims=", ".join(map(str, dims))
+    dims, dropped = list(repertoire.label_dims or ()), []
+    if any(is_moved(pool.moves).any() for pool in pools.values()):
+        truths = _truths(read_group(idata, "constant_data"), signal, pools["posterior"])
+        companions = Companions([*pools.values(), *truths], repertoire)
+        derived = _consult(terms, list(pools.values()), companions) if terms else set()
+        for key, pool in pools.items():
+            arrays = {name: pool.aligned, **companions.aligned(pool)}
+            datasets[key] = _assign(datasets[key], arrays, signal.posterior)
+            if terms and (stale := derived & set(pool.others)):
+                ordered = datasets[key].transpose(*SAMPLE_DIMS, ...)
+                arrays = invariance.recompute(terms.model, ordered, stale)
+                datasets[key] = _assign(datasets[key], arrays, signal.posterior)
+            datasets[key] = datasets[key].drop_vars(companions.unexplained, errors="ignore")
+        dims, dropped = dims or companions.label_dims(), sorted(companions.unexplained)
+        _warn_of_doubts(name, companions)
+        datasets |= _stale_groups(idata, name, datasets, pools["posterior"], terms is not None)
+    if dropped:
+        warnings.warn(
+            f"{dropped} differ between the gauges of {name!r} in a way that could not be undone, "
+            "and are left out of the aligned trace. Pass `model=` to have them worked out from the "
+            "model. If they should not depend on the gauge, their chains have not mixed.",
+            stacklevel=2,
+        )
+    earlier = filter(None, [signal.posterior.attrs.get("aligned_dropped")])
+    datasets["posterior"] = datasets["posterior"].assign_attrs(
+        aligned=name,
+        aligned_symmetry=group.kind,
+        aligned_dims=", ".join(map(str, dims)),
+        aligned_dropped=", ".join([*earlier, *dropped]),
     )
 
     if isinstance(idata, xr.Dataset):
-        return posterior  # type: ignore[return-value]
+        return datasets["posterior"]  # type: ignore[return-value]
     result = idata.copy()
-    result.children.get("posterior", result).dataset = posterior
-    if "control" in result.children and signal.name in result.children["control"]:
-        control, moves = align_signal(restore_sample_dims(result.children["control"].to_dataset()))
-        result.children["control"].dataset = _relabel(control, dims, moves)
+    for key, dataset in datasets.items():
+        result.children.get(key, result).dataset = dataset
     return result
 
 
-def _default_symmetry(support: Support) -> str:
-    if support.levels == 2 or support.low == -support.high:
-        return "sign"
-    if support.levels == 0:
-        raise ValueError(
-            f"The support {support} is not centred on zero, so no symmetry is assumed. Pass "
-            "`symmetry='sign'` if the model is unchanged by reflection about its middle."
-        )
-    return "labels"
+def _assign(dataset: xr.Dataset, arrays: Arrays, posterior: xr.Dataset) -> xr.Dataset:
+    """Put back arrays whose axes are chain, draw and then the rest as in the posterior."""
+    variables = {}
+    for name, values in arrays.items():
+        ordered = dataset[name].transpose(*posterior[name].transpose(*SAMPLE_DIMS, ...).dims)
+        variables[name] = ordered.copy(data=values).transpose(*dataset[name].dims)
+    return dataset.assign(variables)
 
 
-def _symmetry_group(kind: str, support: Support) -> Symmetry:
-    if kind == "sign":
-        return SignSymmetry(support)
-    if kind != "labels":
-        raise ValueError(f"`symmetry` must be 'sign' or 'labels', got {kind!r}.")
-    if support.levels == 0:
-        raise ValueError("A continuous signal has no labels to permute. Use `symmetry='sign'`.")
-    return LabelSymmetry(support)
-
-
-def _align_draws(
-    draws: np.ndarray, group: Symmetry, reference: np.ndarray, gauge: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Give the aligned draws, and the moves of shape (chain, draw, label)."""
-    aligned = np.empty(draws.shape, draws.dtype)
-    all_moves = []
-    for chain, target in zip(draws, aligned, strict=True):
-        for block in blocks(len(chain), reference.size):
-            flat = chain[block].reshape(-1, reference.shape[-1])
-            moves = group.match(flat, reference)
-            all_moves.append(moves if gauge is None else gauge[moves])
-            target[block] = group.apply(flat, all_moves[-1]).reshape(chain[block].shape)
-    return aligned, np.concatenate(all_moves).reshape(*draws.shape[:2], -1)
-
-
-def _permute(variable: xr.DataArray, dims: Iterable[Hashable], moves: np.ndarray) -> xr.DataArray:
-    """Carry a variable's entries along with their labels."""
-    ordered = variable.transpose(*SAMPLE_DIMS, ...)
-    values, sources = ordered.values, np.argsort(moves, axis=-1)
-    for axis in ordered.get_axis_num(list(dims)):
-        others = tuple(other for other in range(2, values.ndim) if other != axis)
-        values = np.take_along_axis(values, np.expand_dims(sources, others), axis)
-    return ordered.copy(data=values).transpose(*variable.dims)
-
-
-def _sampled_variables(dataset: xr.Dataset) -> dict[Hashable, xr.DataArray]:
-    return {name: array for name, array in dataset.items() if set(SAMPLE_DIMS) <= set(array.dims)}
-
-
-def _relabel(dataset: xr.Dataset, dims: list[Hashable], moves: np.ndarray) -> xr.Dataset:
-    return dataset.assign(
-        {
-            name: _permute(variable, shared, moves)
-            for name, variable in _sampled_variables(dataset).items()
-            if (shared := [dim for dim in dims if dim in variable.dims])
-        }
-    )
-
-
-def _candidate_dims(posterior: xr.Dataset, name: str, n_labels: int) -> list[Hashable]:
-    sizes = posterior.sizes
-    return [dim for dim in sizes if sizes[dim] == n_labels and dim not in posterior[name].dims]
-
-
-def _check_label_dims(
-    posterior: xr.Dataset, name: str, label_dims: str | Iterable[str], n_labels: int
-) -> list[Hashable]:
-    dims = [label_dims] if isinstance(label_dims, str) else list(label_dims)
-    candidates = _candidate_dims(posterior, name, n_labels)
-    if unknown := [dim for dim in dims if dim not in candidates]:
-        raise ValueError(
-            f"{unknown} cannot index the {n_labels} labels. Choose `label_dims` among {candidates}."
-        )
-    return [dim for dim in candidates if dim in dims]
-
-
-def _find_label_dims(posterior: xr.Dataset, name: str, moves: np.ndarray) -> list[Hashable]:
-    """Pick the dimensions along which a variable switches with the labels.
-
-    Length alone proves nothing: two regression coefficients look like two mixture means. But
-    relabelling gathers the draws of the means, and scatters those of the coefficients.
-    """
-    if (moves == np.arange(moves.shape[-1])).all():
+def _truths(constants: xr.Dataset, signal: Signal, replicas: Chains) -> list[Chains]:
+    """Give the true values as one more draw, which shows the gauge that all are brought to."""
+    if signal.truth is None:
         return []
-    candidates = _candidate_dims(posterior, name, moves.shape[-1])
-    thinned = slice(None, None, -(-moves.shape[1] // MAX_EVIDENCE_DRAWS))
-    switching: set[Hashable] = set()
-    fixed: set[Hashable] = set()
-    for variable in _sampled_variables(posterior.isel(draw=thinned)).values():
-        own = [dim for dim in candidates if dim in variable.dims]
-        if not own:
-            continue
-        variances = {
-            dims: float(_permute(variable, dims, moves[:, thinned]).var(SAMPLE_DIMS).sum())
-            for size in range(len(own) + 1)
-            for dims in combinations(own, size)
-        }
-        for dim in own:
-            moved = min(value for dims, value in variances.items() if dim in dims)
-            kept = min(value for dims, value in variances.items() if dim not in dims)
-            if kept > DECISIVE_RATIO * moved:
-                switching.add(dim)
-            elif moved > DECISIVE_RATIO * kept:
-                fixed.add(dim)
+    others = {
+        name: constants[f"{name}_true"].values.reshape(1, 1, *x.shape[2:]).astype(x.dtype)
+        for name, x in replicas.others.items()
+        if f"{name}_true" in constants and constants[f"{name}_true"].size == x[0, 0].size
+    }
+    truth = signal.truth.reshape(1, 1, *replicas.signal.shape[2:]).astype(replicas.signal.dtype)
+    stay = np.arange(replicas.moves.shape[-1])[None, None]
+    return [Chains(truth, truth, stay, others, replicas.support)]
 
-    if doubtful := [dim for dim in candidates if (dim in switching) == (dim in fixed)]:
+
+def _consult(terms: invariance.Terms, pools: list[Chains], companions: Companions) -> set[str]:
+    """Overrule what the draws suggest, and give the Deterministics to compute anew."""
+    model, name = terms.model, terms.name
+    actions = invariance.Invariance(terms, pools).settle(companions.actions, companions.options)
+    companions.overrule(actions, {x.name for x in model.deterministics})
+    changed = {name, *(key for key, action in actions.items() if not action.is_identity)}
+    return invariance.downstream(model, changed) - {name}
+
+
+def _warn_of_doubts(name: str, companions: Companions) -> None:
+    if companions.doubtful:
+        dims = [
+            dim for action in companions.doubtful.values() for dim in companions.dims_of(action)
+        ]
+        remedy = f", or `label_dims` with those of {dims} that index labels" if dims else ""
         warnings.warn(
-            f"The draws do not show whether the dimensions {doubtful} are indexed by the labels "
-            f"of {name!r}, so they were left as they are. Pass `label_dims` with all that are, "
-            "or `label_dims=()` if none is.",
+            f"The draws of {list(companions.doubtful)} look the same whether or not they change "
+            f"with {name!r}, so they were left as they are. To settle it, pass `model=`{remedy}.",
             stacklevel=3,
         )
-    return [dim for dim in candidates if dim in switching - fixed]
+
+
+def _stale_groups(
+    idata: Trace, name: str, datasets: Mapping[str, xr.Dataset], replicas: Chains, verified: bool
+) -> dict[str, xr.Dataset]:
+    """Give the groups that were computed from the draws, less what aligning has outdated."""
+
+    def outdated(variable: xr.DataArray) -> bool:
+        values = variable.transpose(*SAMPLE_DIMS, ...).values
+        if values.shape[:2] != replicas.moves.shape[:2]:
+            return False
+        witness = Witness.collect("x", [replace(replicas, others={"x": values})])
+        return witness.shows_gauge(witness.values)
+
+    if not is_moved(replicas.moves).any():
+        return {}
+    side = invariance.side_channels(name)
+    groups, lost = {}, []
+    for key in DERIVED_GROUPS:
+        group = read_group(idata, key)
+        suspect = not (verified and key == "log_likelihood")
+        stale = [x for x in sampled_names(group) if x in side or (suspect and outdated(group[x]))]
+        if stale:
+            groups[key] = group.drop_vars(stale)
+            lost += [f"{key}/{x}" for x in stale]
+    if lost:
+        warnings.warn(
+            f"{lost} depend on the gauge of {name!r} and are left out of the aligned trace. "
+            "Compute them from the aligned draws.",
+            stacklevel=3,
+        )
+
+    stats = read_group(idata, "sample_stats")
+    perturbed = not side.isdisjoint(read_group(idata, "observed_data"))
+    for lp in set(LOG_DENSITIES) & set(sampled_names(stats)):
+        mixed_gauges = not (replicas.moves == replicas.moves[0, 0]).all()
+        if not perturbed and (verified or not mixed_gauges or not outdated(stats[lp])):
+            continue
+        groups["sample_stats"] = stats.rename({lp: UNALIGNED_LP})
+        if lp in datasets.get("control", ()):
+            groups["control"] = datasets["control"].rename({lp: UNALIGNED_LP})
+        if not perturbed:
+            warnings.warn(
+                f"The log-density differs between the gauges of {name!r}, so the model lacks the "
+                "symmetry or the chains have not mixed. Pass `model=` to tell which.",
+                stacklevel=3,
+            )
+    return groups

@@ -1,20 +1,30 @@
 """The figures that a verdict on one trace rests on."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
 
-from pymc_strongrs.statistics import align, read_signal
+from pymc_strongrs.core.trace_format import started_apart
+from pymc_strongrs.statistics.companions import Companions
+from pymc_strongrs.statistics.differences import MIN_CHAIN_LENGTH, chain_gap
 from pymc_strongrs.statistics.geometry import ROUNDING, Cloud, evenly_spaced
-from pymc_strongrs.statistics.limits import FAR, MIN_CHAIN_DRAWS, max_coupling
-from pymc_strongrs.statistics.trace import MIN_DRAWS, Signal, Trace, restore_sample_dims
-from pymc_strongrs.statistics.values import Support
+from pymc_strongrs.statistics.groups import (
+    log_density,
+    other_variables,
+    read_group,
+    signal_repertoire,
+)
+from pymc_strongrs.statistics.limits import FAR, MIN_CHAIN_DRAWS, OTHERS_FALSE_ALARM, max_coupling
+from pymc_strongrs.statistics.symmetry import Gauge, choose_symmetry, is_moved
+from pymc_strongrs.statistics.trace import MIN_DRAWS, Signal, Trace, read_signal
+from pymc_strongrs.statistics.values import StatedSupport, Support
+from pymc_strongrs.statistics.witness import Chains
 
 EXAMINED_DRAWS = 1024  # Of all chains together, evenly spaced.
 MIN_EXAMINED_DRAWS = 32  # For each chain that has as many.
+MIN_OTHER_DRAWS = 64  # The same for the other variables, of which one element can be at fault.
 MAX_EXAMINED_BYTES = 2**29  # The examined draws are a copy.
 MAX_REPORTED_RHAT = 99.0  # In place of infinity, for chains that never move.
 
@@ -57,6 +67,9 @@ class Evidence(NamedTuple):
     control_gap: float = np.nan  # The controls' overlap with the truth, less the replicas'.
     control_gap_mcse: float = np.nan
     stranded: float = np.nan  # The share of replicas that ended far behind the controls.
+    other_gap: float = np.nan  # The largest `chain_gap` among the other variables...
+    other_variable: float = np.nan  # ...and that variable's position in the posterior.
+    dropped: float = np.nan  # 1 if `align` left variables out.
 
 
 class Sample(NamedTuple):
@@ -66,7 +79,7 @@ class Sample(NamedTuple):
     controls: np.ndarray | None
     truth: np.ndarray | None
     support: Support
-    undone: str = ""  # The symmetry: "sign", "labels" or none.
+    gauge: Gauge | None = None  # Set once the draws are aligned.
 
     def cloud(self) -> Cloud:
         """Give the overlaps among the replicas."""
@@ -77,22 +90,22 @@ class Sample(NamedTuple):
         low, high, levels, _ = self.support
         if levels == 0 and low != -high:
             return None
-        dims = ("chain", "draw", "site")
-        groups = {"posterior": xr.Dataset({"x": (dims, self.replicas)})}
-        if self.controls is not None:
-            groups["control"] = xr.Dataset({"x": (dims, self.controls)})
-        if self.truth is not None:
-            groups["constant_data"] = xr.Dataset({"x_true": ("site", self.truth)})
-        tree = align(xr.DataTree.from_dict(groups), "x", label_dims=(), support=self.support[:3])
-        controls = None if self.controls is None else np.asarray(tree["control/x"])
-        undone = tree["posterior"].attrs["aligned_symmetry"]
+        gauge = Gauge(choose_symmetry(self.support), self.replicas, self.truth)
+        controls = self.controls
         return self._replace(
-            replicas=np.asarray(tree["posterior/x"]), controls=controls, undone=undone
+            replicas=gauge.apply(self.replicas, gauge.moves),
+            controls=None if controls is None else gauge.apply(controls, gauge.moves_of(controls)),
+            gauge=gauge,
         )
+
+    @property
+    def undone(self) -> str:
+        """The symmetry that was undone: "sign", "labels" or none."""
+        return self.gauge.symmetry.kind if self.gauge else ""
 
 
 def trace_evidence(
-    idata: Trace, var_name: str | None = None, *, support: Sequence[float] | None = None
+    idata: Trace, var_name: str | None = None, *, support: StatedSupport | None = None
 ) -> dict[str, float]:
     """Measure how the chains of a trace lie relative to each other and to the truth.
 
@@ -114,43 +127,50 @@ def trace_evidence(
     (0.6, 1)
     """
     signal = read_signal(idata, var_name, support)
-    resolved, stats = signal.support(), _group(idata, "sample_stats")
-    figures = _run_figures(signal, stats)
+    resolved, stats = signal.support(), read_group(idata, "sample_stats")
+    figures = _run_figures(idata, signal, stats)
     if figures["chains"] >= 2 and figures["draws"] >= MIN_DRAWS:
+        dtype = _narrowest(signal.draws.dtype, resolved)
+        fitting = MAX_EXAMINED_BYTES // (signal.draws[:, 0].size * dtype.itemsize)
         count = max(EXAMINED_DRAWS // len(signal.draws), MIN_EXAMINED_DRAWS)
-        count = min(count, max(MAX_EXAMINED_BYTES // signal.draws[:, 0].nbytes, MIN_CHAIN_DRAWS))
+        count = min(count, max(fitting, MIN_CHAIN_DRAWS))
         truth = None if signal.truth is None else signal.truth.ravel()
-        sample = Sample(_thin(signal.draws, count), None, truth, resolved)
-        controls = _group(idata, "control").get(signal.name)
-        if truth is not None and controls is not None and controls.sizes["draw"] >= MIN_DRAWS:
-            sample = sample._replace(controls=_thin(controls.transpose(*signal.draws.dims), count))
-        lp = _log_density(stats)
-        figures |= _sample_figures(sample, None if lp is None else _thin(lp, count)[..., 0])
-        judges = _group(idata, "control") if figures.get("stranded") else stats
-        if "lp_true" in stats and "lp" in judges and np.isfinite(judges["lp"]).all():
-            figures |= _density_figures(float(stats["lp_true"]), judges["lp"].values)
+        sample = Sample(_thin(signal.draws.values, count, dtype), None, truth, resolved)
+        control = read_group(idata, "control")
+        if truth is not None and signal.name in control and control.sizes["draw"] >= MIN_DRAWS:
+            controls = control[signal.name].transpose(*signal.draws.dims).values
+            sample = sample._replace(controls=_thin(controls, count, dtype))
+        raw = sample.cloud()
+        folded, cloud = _without_symmetry(sample, raw)
+        # Under a weak perturbation, mirror images differ in log-density even when well sampled.
+        lp = None if folded.undone else log_density(stats, current=True)
+        figures |= _sample_figures(folded, cloud, None if lp is None else _thin(lp, count)[..., 0])
+        figures["raw_coupling"], figures["raw_coupling_mcse"] = raw.coupling()
+        figures |= _other_figures(signal, sample, folded)
+        lp = log_density(control if figures.get("stranded") else stats)
+        if "lp_true" in stats and lp is not None and np.isfinite(lp).all():
+            figures |= _density_figures(float(stats["lp_true"]), lp)
     return {name: float(value) for name, value in Evidence(**figures)._asdict().items()}
 
 
-def _group(idata: Trace, name: str) -> xr.Dataset:
-    if isinstance(idata, xr.DataTree) and name in idata.children:
-        return restore_sample_dims(idata.children[name].to_dataset())
-    return xr.Dataset()
+def _narrowest(dtype: np.dtype, support: Support) -> np.dtype:
+    """Give a dtype for the examined copy of the signal, in which more draws fit."""
+    if dtype.kind not in "iu":
+        return dtype
+    return np.min_scalar_type(-int(max(-support.low, support.high + 1, 1)))
 
 
-def _log_density(stats: xr.Dataset) -> xr.DataArray | None:
-    lp = stats.get("lp", stats.get("logp"))
-    return None if lp is None else lp.transpose("chain", "draw", ...)
+def _thin(draws: np.ndarray, count: int, dtype: np.dtype | None = None) -> np.ndarray:
+    chosen = evenly_spaced(draws.shape[1], count)
+    result = np.empty((len(draws), len(chosen), draws[0, 0].size), dtype or draws.dtype)
+    for chain, target in zip(draws, result, strict=True):
+        target[...] = chain[chosen].reshape(target.shape)
+    return result
 
 
-def _thin(draws: xr.DataArray, count: int) -> np.ndarray:
-    chosen = draws.values.take(evenly_spaced(draws.shape[1], count), axis=1)
-    return chosen.reshape(*chosen.shape[:2], -1)
-
-
-def _run_figures(signal: Signal, stats: xr.Dataset) -> dict[str, float]:
+def _run_figures(idata: Trace, signal: Signal, stats: xr.Dataset) -> dict[str, float]:
     chains, draws = signal.draws.shape[:2]
-    attrs, lp = signal.posterior.attrs, _log_density(stats)
+    attrs, lp = signal.posterior.attrs, log_density(stats)
     warmup_sweeps = attrs.get("tuning_steps", 0)
     return {
         "chains": chains,
@@ -158,21 +178,50 @@ def _run_figures(signal: Signal, stats: xr.Dataset) -> dict[str, float]:
         "sites": signal.draws.size // (chains * draws),
         "warmup_sweeps": warmup_sweeps,
         "sweeps": warmup_sweeps + draws * attrs.get("sweeps", 1),
-        "started_apart": "warmup" in attrs,
+        "started_apart": _started_apart(idata, signal, stats),
         "capped": attrs.get("warmup") == "capped",
-        "infeasible": np.nan if lp is None else np.isneginf(lp.values).any(axis=1).mean(),
+        "infeasible": np.nan if lp is None else np.isneginf(lp).any(axis=1).mean(),
         "round_trips": np.median(stats["round_trips"]) if "round_trips" in stats else np.nan,
+        "dropped": bool(attrs.get("aligned_dropped")),
     }
 
 
-def _sample_figures(sample: Sample, lp: np.ndarray | None) -> dict[str, float]:
-    raw = sample.cloud()
-    sample, cloud = _without_symmetry(sample, raw)
+def _started_apart(idata: Trace, signal: Signal, stats: xr.Dataset) -> bool:
+    """Ask `sample_replicas`, then `SpinMetropolis`, then the warm-up if it was kept."""
+    if "warmup" in signal.posterior.attrs or started_apart(stats):
+        return True
+    warmup = read_group(idata, "warmup_posterior").get(signal.name)
+    if warmup is None or not warmup.sizes["draw"]:
+        return False
+    first = _thin(warmup.transpose(*signal.draws.dims).values, 1)[:, 0]
+    return len(np.unique(first, axis=0)) == len(first)
+
+
+def _other_figures(signal: Signal, raw: Sample, folded: Sample) -> dict[str, float]:
+    """Find the variable whose chains are furthest apart, once a symmetry is undone in it too."""
+    others = other_variables(signal.posterior, signal)
+    n_chains, n_draws = signal.draws.shape[:2]
+    if folded.gauge is not None and is_moved(folded.gauge.moves).any():
+        chosen = evenly_spaced(n_draws, raw.replicas.shape[1])
+        n_draws, others = len(chosen), {name: x[:, chosen] for name, x in others.items()}
+        pool = Chains(raw.replicas, folded.replicas, folded.gauge.moves, others, raw.support)
+        others = Companions([pool], signal_repertoire(signal, folded.gauge.symmetry)).aligned(pool)
+    if not others or n_draws < MIN_CHAIN_LENGTH:
+        return {}
+    chosen = evenly_spaced(n_draws, max(EXAMINED_DRAWS // n_chains, MIN_OTHER_DRAWS))
+    gaps = {
+        name: chain_gap(x.reshape(n_chains, n_draws, -1), chosen, OTHERS_FALSE_ALARM / len(others))
+        for name, x in others.items()
+    }
+    worst = max(gaps, key=gaps.__getitem__)
+    return {"other_gap": gaps[worst], "other_variable": list(signal.posterior).index(worst)}
+
+
+def _sample_figures(sample: Sample, cloud: Cloud, lp: np.ndarray | None) -> dict[str, float]:
     frozen = np.all([(chain == chain[0]).all(axis=0) for chain in sample.replicas], axis=0)
     split = frozen & (sample.replicas[:, 0] != sample.replicas[0, 0]).any(axis=0)
     series = [cloud.closeness.mean(axis=-1)]
-    # Under a weak perturbation, mirror images differ in log-density however well each is sampled.
-    if lp is not None and not sample.undone and np.isfinite(lp).all():
+    if lp is not None and np.isfinite(lp).all():
         series.append(lp)
     rhats, sizes = zip(*map(_convergence, series), strict=True)
     figures = {
@@ -186,7 +235,6 @@ def _sample_figures(sample: Sample, lp: np.ndarray | None) -> dict[str, float]:
         "overlap": cloud.with_others.mean(),
     }
     figures["memory"], figures["memory_mcse"] = cloud.memory(0.5, 1.0)
-    figures["raw_coupling"], figures["raw_coupling_mcse"] = raw.coupling()
     figures["coupling"], figures["coupling_mcse"] = cloud.coupling()
     return figures if sample.truth is None else figures | _truth_figures(sample, cloud)
 

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special
 
 FALSE_ALARM = 0.05  # For a whole report, shared among its comparisons.
+OTHERS_FALSE_ALARM = 0.005  # The part of it for all elements of all other variables.
 MIN_CHAIN_DRAWS = 20  # Ten in each half of a chain, for split R-hat.
 MIN_EFFECTIVE_DRAWS = 100
 MIN_SITES = 10

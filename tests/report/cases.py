@@ -36,6 +36,27 @@ def aligned(n, seed):
     return srs.align(unperturbed(n, seed))
 
 
+def wishart(n, seed):
+    return srs.align(sample(srs.models.spiked_wishart(n, snr=3.0, random_seed=seed), seed))
+
+
+def mixture(n, seed, distance=4.0):
+    data = np.random.default_rng(seed).normal(distance * (np.arange(n) % 3 == 0))
+    with pm.Model():
+        z = pm.Bernoulli("z", pm.Beta("weight", 2, 2), shape=n)
+        means = pm.Normal("means", distance / 2, distance, shape=2)
+        pm.Normal("y", pm.Deterministic("fitted", means[z]), 1, observed=data)
+        idata = pm.sample(
+            300, tune=200, step=srs.SpinMetropolis([z]), chains=4, cores=1, random_seed=seed,
+            quiet=True, compute_convergence_checks=False,
+        )  # fmt: skip
+    return srs.align(idata)
+
+
+def separated_mixture(n, seed):
+    return mixture(n, seed, distance=8.0)
+
+
 def mismatched(n, seed, perturbed=True):
     model = wigner_model(n, seed, 1.5, perturbed)
     pm.set_data({"snr": 6.0}, model=model)
