@@ -1,13 +1,26 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
+LOWEST ?= .venv-lowest
+LOWEST_PIP := VIRTUAL_ENV=$(LOWEST) $(LOWEST)/bin/uv pip
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+PYTEST := -m pytest -q -n auto --maxprocesses 4
 
-.PHONY: demo test lint docs benchmark
+.PHONY: demo test lowest lint docs benchmark
 
 demo: $(VENV)/.has-examples
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.has-test
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4
+	$(ONE_THREAD) $(BIN)/python $(PYTEST)
+
+# Test the lowest versions that pyproject.toml declares. The test tools must not raise them.
+lowest:
+	python=$$(sh .ci/find-python) && "$$python" -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m pip install --quiet uv
+	$(LOWEST_PIP) install --resolution lowest-direct --editable ".[dask]"
+	$(LOWEST_PIP) freeze --exclude-editable > $(LOWEST)/installed.txt
+	$(LOWEST_PIP) install --constraint $(LOWEST)/installed.txt --editable ".[test]"
+	$(ONE_THREAD) $(LOWEST)/bin/python $(PYTEST) $(ONLY)
 
 lint: $(VENV)/.has-test
 	$(BIN)/ruff check .
