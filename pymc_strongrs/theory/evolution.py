@@ -21,7 +21,9 @@ from pymc_strongrs.theory.results import DEFAULT_ORDERS, Layout, Phase, Solution
 from pymc_strongrs.theory.scalar import ScalarChannel
 from pymc_strongrs.theory.side import SideInformation
 
-_ROUNDING = 1e-4  # of the map's value at the first point of the grid, which is itself tiny
+# The map's value at 0 is rounding or quadrature error if the grid's first, tiny step adds a tenth.
+_MERE_ERROR = 1.1
+_TINY = np.finfo(float).tiny
 
 
 class DenseModel(Protocol):
@@ -92,16 +94,17 @@ def _solution(model: DenseModel, channel: ScalarChannel, snr: float, layout: Lay
 
 def _fixed_points(model: DenseModel, channel: ScalarChannel) -> list[float]:
     """Return the stable fixed points of the scalar channel's snr, in increasing order."""
-
-    def growth(snr: float) -> float:
-        return float(model.snr(np.array([channel.mmse(snr)]))[0]) - snr
-
     grid, mmse = channel.mmse_curve
     images = model.snr(mmse)
-    growths = images - grid
-    if images[0] <= _ROUNDING * images[1]:
-        # Zero is a fixed point. Its stability decides whether it is left, not rounding error.
-        growths[0] = np.finfo(float).tiny if _slope_at_zero(grid, images) > 1 else 0
+    zero_is_fixed = _MERE_ERROR * images[0] <= images[1]
+    error = images[0] if zero_is_fixed else 0
+
+    def growth(snr: float) -> float:
+        return float(model.snr(np.array([channel.mmse(snr)]))[0]) - error - snr
+
+    growths = images - error - grid
+    if zero_is_fixed and _slope_at_zero(grid, images) > 1:
+        growths[0] = _TINY  # it is unstable, so it is left
     grid, growths = _add_hidden_crossings(growth, grid, growths)
     grows = growths > 0
 
@@ -109,13 +112,12 @@ def _fixed_points(model: DenseModel, channel: ScalarChannel) -> list[float]:
     for index in np.flatnonzero(grows[:-1] & ~grows[1:]):
         # The scan's own values at the ends keep rounding error from undoing the bracket.
         ends = dict(zip(grid[index : index + 2], growths[index : index + 2], strict=True))
-        roots.append(
-            optimize.brentq(
-                lambda snr, ends=ends: ends[snr] if snr in ends else growth(snr),
-                *ends,
-                xtol=1e-12 * grid[index + 1],
-            )
+        root = optimize.brentq(
+            lambda snr, ends=ends: ends[snr] if snr in ends else growth(snr),
+            *ends,
+            xtol=1e-12 * grid[index + 1],
         )
+        roots.append(max(root, _TINY))  # 0 is kept for the trivial fixed point
     if grows[-1]:
         if not channel.prior.levels:
             raise ValueError(

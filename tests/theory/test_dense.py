@@ -56,7 +56,7 @@ def test_wishart_threshold():
 
 
 THREE_VALUES = pm.DiscreteUniform.dist(-1, 1)
-LOPSIDED = pm.Triangular.dist(lower=-1, c=-1, upper=2)  # of mean 0 and variance 1 / 2
+LOPSIDED = pm.Triangular.dist(lower=-3, c=1, upper=2)  # of mean 0, which quadrature misses
 NODES = np.linspace(-9, 9, 601)
 WEIGHTS = special.softmax(-(NODES**2) / 2)
 
@@ -87,12 +87,12 @@ def test_an_unstable_fixed_point_is_left(predict, drive, largest):
     np.testing.assert_allclose(prediction.branch_mmse, values.var() - expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("prior, variance", [(THREE_VALUES, 2 / 3), (LOPSIDED, 1 / 2)])
+@pytest.mark.parametrize("prior, variance", [(THREE_VALUES, 2 / 3), (LOPSIDED, 7 / 6)])
 def test_priors_of_mean_zero_lose_stability_where_the_linear_map_does(prior, variance):
     wigner = theory.thresholds(theory.spiked_wigner, "snr", (0, 1000), prior=prior)
-    np.testing.assert_allclose(wigner.to_dataarray(), variance**-2, rtol=1e-5)
+    np.testing.assert_allclose(wigner.to_dataarray(), variance**-2, rtol=1e-4)
     wishart = theory.thresholds(theory.spiked_wishart, "alpha", (0, 100), snr=2, prior=prior)
-    np.testing.assert_allclose(wishart.to_dataarray(), (2 * variance) ** -2, rtol=1e-5)
+    np.testing.assert_allclose(wishart.to_dataarray(), (2 * variance) ** -2, rtol=1e-4)
 
 
 def test_an_even_channel_has_the_weak_recovery_threshold():
@@ -141,6 +141,7 @@ def test_a_smooth_curve_has_no_thresholds_even_where_the_data_vanish():
     past_critical = {"prior": pm.Bernoulli.dist(0.043)}
     for found in (
         theory.thresholds(theory.spiked_wigner, "snr", (0, 1e4), **past_critical),
+        theory.thresholds(theory.spiked_wigner, "snr", (0, 0.01), **past_critical),
         theory.thresholds(theory.glm, "alpha", (0, 100)),
     ):
         assert found.to_dataarray().isnull().all()
