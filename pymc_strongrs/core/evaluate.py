@@ -6,7 +6,7 @@ times, on large arrays, where interpreting it is as fast and starts at once.
 
 import functools
 import importlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,10 @@ import pytensor
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
-from pytensor.compile import SharedVariable
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import TypeCastingOp
 from pytensor.graph import Apply, Constant, Variable, graph_replace, rewrite_graph
+from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.blockwise import Blockwise
@@ -25,6 +25,8 @@ from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
 from pytensor.tensor.random.type import RandomType
 from scipy import special
+
+MAX_UNCOMPILED_BATCH = 1000  # elements; NumPy runs a batched operation as a Python loop
 
 # Scalar operations that name no NumPy function, and would run one element at a time.
 _UFUNCS: dict[type, Callable] = {
@@ -84,17 +86,24 @@ def node_function(node: Apply) -> Callable:
     if is_matmul(op):
         return lambda a, b: np.asarray(a @ b, node.outputs[0].dtype)
 
+    if isinstance(op, OpFromGraph):
+        inner = Program(op.inner_inputs, op.inner_outputs)
+
     def run(*inputs: Any) -> Any:
         if isinstance(op, OpFromGraph):
-            outputs = evaluate(op.inner_outputs, dict(zip(op.inner_inputs, inputs, strict=True)))
-        elif isinstance(op, Blockwise) and max(x.size for x in inputs) > 1000:
+            outputs = list(inner(*inputs))
+        elif isinstance(op, Blockwise) and max(x.size for x in inputs) > MAX_UNCOMPILED_BATCH:
             outputs = _batched(op, tuple((x.dtype, x.broadcastable) for x in node.inputs))(*inputs)
-        else:
+        elif isinstance(op, Blockwise | HasInnerGraph):
             storage: dict[Variable, list] = {var: [None] for var in node.outputs}
             storage |= {var: [x] for var, x in zip(node.inputs, inputs, strict=True)}
             computed = {var: [var in node.inputs] for var in storage}
             op.make_thunk(node, storage, computed, [], impl="py")()
             outputs = [storage[var][0] for var in node.outputs]
+        else:
+            cells: list[list] = [[None] for _ in node.outputs]
+            op.perform(node, inputs, cells)
+            outputs = [cell[0] for cell in cells]
         return outputs if len(outputs) > 1 else outputs[0]
 
     return run
@@ -110,15 +119,68 @@ def _batched(op: Blockwise, types: tuple) -> Callable:
     return pytensor.function(inputs, op(*inputs, return_list=True))
 
 
-def has_named_dims(node: Apply) -> bool:
-    """Tell whether a node comes from `pymc.dims` and must be rewritten before it can run."""
+def _has_named_dims(node: Apply) -> bool:
     labelled = any(hasattr(var.type, "dims") for var in node.outputs)
     return labelled and not isinstance(node.op, TypeCastingOp)
+
+
+def without_named_dims(graph: Variable) -> Variable:
+    """Rewrite the operations of `pymc.dims`, which cannot run as they are."""
+    if any(map(_has_named_dims, toposort([graph]))):
+        return rewrite_graph(graph, include=("lower_xtensor",), clone=True)
+    return graph
 
 
 def leaf_value(leaf: Variable) -> Any:
     """Return the data of a constant or shared variable, without copying it."""
     return leaf.data if isinstance(leaf, Constant) else leaf.get_value(borrow=True)
+
+
+class Program:
+    """Graphs prepared for NumPy. A call yields the outputs in turn, each as soon as it is known.
+
+    Parameters
+    ----------
+    inputs
+        Any variables. Their own graphs are skipped.
+    outputs
+    """
+
+    def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
+        if any(map(_has_named_dims, toposort(outputs, blockers=inputs))):
+            stand_ins = {var: var.type() for var in inputs}
+            outputs = graph_replace(list(outputs), stand_ins, strict=False)
+            outputs = rewrite_graph(outputs, include=("lower_xtensor",), clone=True)
+            inputs = list(stand_ins.values())
+        self._inputs, self._outputs, self._stages = list(inputs), list(outputs), []
+        done = set(inputs)
+        for output in outputs:
+            nodes = [] if output in done else list(toposort([output], blockers=done))
+            done.update(var for node in nodes for var in node.outputs)
+            self._stages.append(nodes)
+        nodes = [node for stage in self._stages for node in stage]
+        last_use = {var: node for node in nodes for var in node.inputs}
+        self.leaves = [var for var in dict.fromkeys([*last_use, *outputs]) if var not in done]
+        self._functions = {node: node_function(node) for node in nodes}
+        self._spent: dict[Apply, list[Variable]] = {node: [] for node in nodes}
+        for var in last_use.keys() - set(outputs):
+            self._spent[last_use[var]].append(var)
+
+    def __call__(self, *inputs: Any, rng: np.random.Generator | None = None) -> Iterator[Any]:
+        """Run on values of the inputs. ``rng`` stands in for the graph's own generators."""
+        values = dict(zip(self._inputs, inputs, strict=True))
+        for var in self.leaves:
+            is_random = rng is not None and isinstance(var.type, RandomType)
+            values[var] = rng.spawn(1)[0] if rng and is_random else leaf_value(var)
+        for output, nodes in zip(self._outputs, self._stages, strict=True):
+            for node in nodes:
+                result = self._functions[node](*[values[var] for var in node.inputs])
+                results = result if len(node.outputs) > 1 else [result]
+                for var, value in zip(node.outputs, results, strict=True):
+                    values.setdefault(var, value)
+                for var in self._spent[node]:
+                    del values[var]
+            yield values[output]
 
 
 def evaluate(
@@ -137,32 +199,7 @@ def evaluate(
     rng
         Seeds the random variables that are not given. The graph's own generators never advance.
     """
-    values = dict(givens or {})
-    nodes = list(toposort(outputs, blockers=values))
-    if any(map(has_named_dims, nodes)):
-        inputs = {var: var.type() for var in values}
-        outputs = graph_replace(list(outputs), inputs, strict=False)
-        outputs = rewrite_graph(outputs, include=("lower_xtensor",), clone=True)
-        values = {inputs[var]: value for var, value in values.items()}
-        nodes = list(toposort(outputs))
-
-    def value_of(var: Variable) -> Any:
-        if var in values:
-            return values[var]
-        if rng is not None and isinstance(var, SharedVariable) and isinstance(var.type, RandomType):
-            return values.setdefault(var, rng.spawn(1)[0])
-        return leaf_value(var)
-
-    last_use = {var: node for node in nodes for var in node.inputs}
-    for var in outputs:
-        last_use.pop(var, None)
+    givens = givens or {}
     with np.errstate(all="ignore"):
-        for node in nodes:
-            result = node_function(node)(*map(value_of, node.inputs))
-            results = result if len(node.outputs) > 1 else [result]
-            for var, value in zip(node.outputs, results, strict=True):
-                values.setdefault(var, value)
-            for var in node.inputs:
-                if last_use.get(var) is node:
-                    values.pop(var, None)
-    return [value_of(var) for var in outputs]
+        # The order decides which generator each random variable gets, so stored studies fix it.
+        return list(Program(list(givens), outputs[::-1])(*givens.values(), rng=rng))[::-1]

@@ -1,105 +1,136 @@
 """Which values a variable can take, and which variable is the signal."""
 
-from collections.abc import Callable, Mapping
+import contextlib
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pymc as pm
+from cachetools import LRUCache
 from pymc.distributions.distribution import support_point
-from pymc.distributions.transforms import _default_transform
-from pytensor.graph import Variable, ancestors
-from pytensor.scalar import Cast, Floor
-from pytensor.tensor.elemwise import DimShuffle
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph import Variable, ancestors, graph_replace
+from pytensor.tensor.random.basic import CategoricalRV
+from pytensor.tensor.random.type import RandomType
 
-from pymc_strongrs.core.evaluate import evaluate
+from pymc_strongrs.core.bounds import Range, allowed_range
+from pymc_strongrs.core.evaluate import evaluate, without_named_dims
+from pymc_strongrs.core.intervals import Interval, interval_of
+from pymc_strongrs.core.private_api import default_transform
+from pymc_strongrs.core.structure import is_user_defined, structure_key
 from pymc_strongrs.core.support import Support
 
 MAX_LEVELS = 4096
-_COUNTS = ("poisson", "negative_binomial", "geometric", "binomial")
+_JUST_OUTSIDE = 1e-5  # of an interval's length
+_ranges: LRUCache = LRUCache(maxsize=64)
 
 
-def default_values(model: pm.Model, variables: list[Variable]) -> dict[Variable, np.ndarray]:
+def observed_values(model: pm.Model, variables: Sequence[Variable]) -> dict[Variable, np.ndarray]:
+    """Return the data of the observed variables that some variables depend on."""
+    needed = set(ancestors(variables))
+    observed = [rv for rv in model.observed_RVs if rv in needed]
+    return dict(zip(observed, evaluate([model.rvs_to_values[rv] for rv in observed]), strict=True))
+
+
+def default_values(model: pm.Model, variables: Sequence[Variable]) -> dict[Variable, np.ndarray]:
     """Return the support points of some free variables and of those that they depend on.
 
     Where that is a draw, as for `Spin`, it is always the same one.
     """
-    needed = set(ancestors(variables))
+    needed, observed = set(ancestors(variables)), observed_values(model, variables)
     values: dict[Variable, np.ndarray] = {}
     for rv in model.free_RVs:
         if rv in needed:
-            try:
-                point = support_point(rv)
-            except NotImplementedError:
-                point = rv
-            values[rv] = np.asarray(evaluate([point], values, np.random.default_rng(0))[0])
+            values[rv] = _default_value(rv, observed | values)
     return values
 
 
-def support_of(model: pm.Model, rv: Variable) -> Support | None:
-    """Return the support of a free variable, or None if it is unbounded or not declared."""
+def _default_value(rv: Variable, parents: Mapping[Variable, np.ndarray]) -> np.ndarray:
+    try:
+        point = support_point(rv)
+    except NotImplementedError:
+        point = rv
+    return np.asarray(evaluate([point], parents, np.random.default_rng(0))[0])
+
+
+def range_of(model: pm.Model | None, rv: Variable, known: dict | None = None) -> Range:
+    """Return the values that a variable's log-density allows, whatever its free parents are.
+
+    Without a model it must have none. ``known`` collects the ranges of the parents.
+    """
+    key, inputs = structure_key([rv])
+    stands_alone = len(inputs) == 1 and isinstance(inputs[0].type, RandomType)
+    known = {} if known is None else known
+    cache, key = (_ranges, key) if key and stands_alone and not is_user_defined(rv) else (known, rv)
+    if key not in cache:
+        cache[key] = _derive_range(model, rv, known)
+    return cache[key]
+
+
+def _derive_range(model: pm.Model | None, rv: Variable, known: dict) -> Range:
+    parents: dict[Variable, Interval] = {}
+    if model is not None:
+        parents |= {var: Interval.exact(x) for var, x in observed_values(model, [rv]).items()}
+        for var, x in default_values(model, rv.owner.inputs).items():
+            parents[var] = Interval.between(*range_of(model, var, known)[:2], x)
+    example = _default_value(rv, {var: x.example for var, x in parents.items()})
+    # Deriving a log-density may copy the graph, which would lose track of the parents.
+    stand_ins, value = {var: var.type() for var in parents}, rv.type()
+    try:
+        logp = pm.logp(graph_replace(rv, stand_ins, strict=False) if parents else rv, value)
+    except NotImplementedError:
+        return Range()
+    logp = without_named_dims(logp)
+    inputs = {stand_ins[var]: interval for var, interval in parents.items()}
+    inputs[value] = Interval.between(-np.inf, np.inf, example)
+    found = allowed_range(logp, value, inputs, is_discrete(rv))
+    if found == Range() and isinstance(rv.owner.op, OpFromGraph) and not is_discrete(rv):
+        # A function of other variables, such as a logit-normal, shows its range in its draws.
+        low, high, _ = interval_of(rv, parents)
+        found = Range(np.min(low), np.max(high))
+
+    # The log-density itself has the last word on each end.
+    gap = 1 if is_discrete(rv) else _JUST_OUTSIDE * min(found.high - found.low, 1 / _JUST_OUTSIDE)
+    examples = {var: interval.example for var, interval in inputs.items()}
+    for end, outside in [("low", found.low - gap), ("high", found.high + gap)]:
+        if np.isfinite(outside):
+            with contextlib.suppress(IndexError):  # a look-up by value ends where the support does
+                [density] = evaluate([logp], examples | {value: np.full(example.shape, outside)})
+                if np.any(density > -np.inf):
+                    found = found._replace(**{end: getattr(Range(), end)})
+    return found
+
+
+def support_of(model: pm.Model | None, rv: Variable) -> Support | None:
+    """Return the support of a free variable, or of a distribution without a model.
+
+    It is None unless the variable has at most `MAX_LEVELS` values or a density on an interval.
+
+    Examples
+    --------
+    >>> support_of(None, pm.Truncated.dist(pm.Poisson.dist(3), upper=9))
+    Support(low=0.0, high=9.0, levels=10, unordered=False)
+    """
+    found = range_of(model, rv)
+    low, high = float(found.low) + 0, float(found.high) + 0  # never -0.0
+    if not 0 <= high - low < np.inf:
+        return None
     source = rv
     while hasattr(source.type, "dims") and not hasattr(source.owner.op, "core_op"):
         source = source.owner.inputs[0]  # a transposed or wrapped `pymc.dims` variable
-    node = source.owner
-    if hasattr(node.op, "core_op"):
-        name, parameters = node.op.core_op.name, node.inputs[1 + len(node.op.extra_dims) :]
-    elif hasattr(node.op, "base_rv_op"):
-        name, parameters = "truncated", node.inputs[-2:]
-    elif hasattr(node.op, "dist_params"):
-        name, parameters = node.op.name, node.op.dist_params(node)
-    else:
-        return None
-
-    if name == "spin":
-        return Support(-1, 1, 2)
-    if name == "categorical":
-        [p] = evaluate(parameters[:1], default_values(model, parameters[:1]))
-        axis = parameters[0].dims.index(node.op.core_dims[0][0][0]) if hasattr(rv, "dims") else -1
-        return Support(0, p.shape[axis] - 1, p.shape[axis], unordered=p.shape[axis] > 2)
-    bounds = {
-        "bernoulli": [0, 1],
-        "beta": [0, 1],
-        "kumaraswamy": [0, 1],
-        "logit_normal": [0, 1],
-        "binomial": [0, *parameters[:1]],
-        "beta_binomial": [0, *parameters[:1]],
-        "hypergeometric": [0, *parameters[-1:]],
-        "discrete_uniform": parameters,
-        "uniform": parameters,
-        "triangular": parameters[::2],
-        "truncated_normal": parameters[-2:],
-        "truncated": parameters,
-    }.get(name)
-    if bounds is None:
-        return None
-    low, high = _extreme(model, bounds[0], min), _extreme(model, bounds[1], max)
-    if getattr(getattr(node.op, "base_rv_op", None), "name", "") in _COUNTS:
-        low = max(low, 0)
-    if not np.isfinite(high - low):
-        return None
+    op = getattr(source.owner.op, "core_op", source.owner.op)
     if not is_discrete(rv):
-        return Support(low, high, 0)
-    return Support(low, high, int(high - low) + 1) if high - low < MAX_LEVELS else None
-
-
-def _extreme(model: pm.Model, bound: Any, pick: Callable) -> float:
-    """Return the lowest or highest value of a bound, or NaN if that is not known."""
-    if not isinstance(bound, Variable):
-        return bound
-    while bound.owner and isinstance(
-        getattr(bound.owner.op, "scalar_op", bound.owner.op), DimShuffle | Cast | Floor
-    ):
-        bound = bound.owner.inputs[0]
-    if bound in model.free_RVs:
-        return pick(support[:2]) if (support := support_of(model, bound)) else np.nan
-    if not set(model.free_RVs).isdisjoint(ancestors([bound])):
-        return np.nan
-    return float(pick(np.ravel(evaluate([bound])[0])))
+        has_density = not (found.has_atoms or getattr(op, "ndim_supp", 0))
+        return Support(low, high, 0) if has_density else None
+    levels = 2 if found.ends_only and high > low else int(high - low) + 1
+    unordered = levels > 2 and isinstance(op, CategoricalRV)
+    return Support(low, high, levels, unordered) if levels <= MAX_LEVELS else None
 
 
 def is_discrete(rv: Variable) -> bool:
-    """Tell whether a variable has an integer or boolean dtype."""
-    return not rv.dtype.startswith("float")
+    """Tell whether a variable takes whole numbers. PyMC holds some truncated counts as floats."""
+    base = getattr(getattr(rv.owner, "op", None), "base_rv_op", rv)
+    return not (getattr(base, "dtype", None) or rv.dtype).startswith("float")
 
 
 def find_signal(
@@ -114,7 +145,9 @@ def find_signal(
         if alphabets and name in alphabets:
             values = np.unique(alphabets[name])
             even = np.allclose(values, np.linspace(values[0], values[-1], len(values)))
-            return Support(values[0], values[-1], len(values) if even else 0)
+            own = support_of(model, free[name])
+            unordered = bool(own and own.unordered and even and len(values) > 2)
+            return Support(values[0], values[-1], len(values) if even else 0, unordered)
         return support_of(model, free[name])
 
     if var_name is None:
@@ -162,10 +195,10 @@ def require_finite(model: pm.Model, alphabets: Mapping[str, Any] | None) -> None
 
 def has_own_transform(model: pm.Model, rv: Variable) -> bool:
     """Tell whether the user gave a variable a transform, which may narrow its support."""
-    own, default = model.rvs_to_transforms[rv], _default_transform(rv.owner.op, rv)
+    own, default = model.rvs_to_transforms[rv], default_transform(rv)
     if own is None or own is default or default is None:
         return own is not None and own is not default
     images = [transform.forward(rv, *rv.owner.inputs) for transform in (own, default)]
     return type(own) is not type(default) or not np.array_equal(
-        *evaluate(images, default_values(model, [rv]))
+        *evaluate(images, observed_values(model, [rv]) | default_values(model, [rv]))
     )

@@ -10,14 +10,14 @@ from cachetools import LRUCache
 from pytensor.graph import Constant, Variable, graph_replace
 from pytensor.graph.traversal import graph_inputs, toposort
 
+from pymc_strongrs.core.private_api import jitted_graph
+from pymc_strongrs.core.structure import structure_key
 from pymc_strongrs.lowering.forms import shape_of
 from pymc_strongrs.lowering.interpret import Interpreter
 from pymc_strongrs.lowering.links import c_function
 from pymc_strongrs.lowering.live import current, fixed, lift
 from pymc_strongrs.lowering.pieces import Arguments, General
-from pymc_strongrs.lowering.private_api import jitted_graph
 from pymc_strongrs.lowering.sites import Block
-from pymc_strongrs.lowering.terms import fingerprint
 
 _SOURCE = """
 def term(table_address, state_address, out_address, unused_rows, unused_count):
@@ -77,7 +77,7 @@ def compile_general(
     elements = pt.as_tensor(graph_replace(graph, replacements), allow_xtensor_conversion=True)
     possible = elements > -np.inf
     output = pt.stack([pt.switch(possible, elements, 0).sum(), (~possible).sum()]).astype("float64")
-    key = fingerprint([state, *inputs, output])[0]
+    key = structure_key([state, *inputs, output])[0]
     function = _compiled.get(key) or _compile(state, inputs, output)
     if key is not None:
         _compiled[key] = function

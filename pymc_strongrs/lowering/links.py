@@ -8,11 +8,11 @@ import numba
 import numpy as np
 import pytensor.scalar as ps
 
+from pymc_strongrs.core.private_api import jitted_scalar_op
 from pymc_strongrs.kernels import elementary
 from pymc_strongrs.kernels.native import SIGNATURE, pointer_to
 from pymc_strongrs.lowering.forms import Expression, Value, dtype_of
 from pymc_strongrs.lowering.live import Known, current, lift
-from pymc_strongrs.lowering.private_api import jitted_scalar_op
 from pymc_strongrs.lowering.tables import unbroadcast
 
 _VECTORISED = {

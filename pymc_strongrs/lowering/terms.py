@@ -1,6 +1,6 @@
 """The graph of each term of a model's log-density, derived once for all models of one form."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,15 +10,15 @@ import pytensor.tensor as pt
 from cachetools import LRUCache
 from pytensor.compile import SharedVariable
 from pytensor.compile.builders import OpFromGraph
-from pytensor.graph import Constant, Variable, ancestors, graph_replace, rewrite_graph
+from pytensor.graph import Variable, ancestors, graph_replace, rewrite_graph
 from pytensor.graph.rewriting.basic import PatternNodeRewriter, out2in
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.type import RandomType
 
-from pymc_strongrs.core.evaluate import evaluate, has_named_dims, leaf_value
-from pymc_strongrs.modelling.marks import model_view
+from pymc_strongrs.core.evaluate import evaluate, leaf_value, without_named_dims
+from pymc_strongrs.core.private_api import model_view
+from pymc_strongrs.core.structure import is_user_defined, structure_key
 
-MAX_CACHED_CONSTANT = 2**14  # elements; larger ones would be slow to compare and stay in memory
 _SATURATING = ps.Exp | ps.Sigmoid | ps.Erf | ps.Erfc
 # PyTensor before 3.4 finds this only in a later pass, which would rewrite much else.
 _LOG_OF_COMPLEMENT = out2in(
@@ -41,39 +41,6 @@ class Terms:
 _derived: LRUCache = LRUCache(maxsize=32)
 
 
-def fingerprint(outputs: Sequence[Variable]) -> tuple[Hashable | None, list[Variable]]:
-    """Return a key shared by graphs that differ only in their inputs, and those inputs in order.
-
-    The key is None for a graph that should not be cached.
-    """
-    numbers: dict[Variable, int] = {}
-    key: list[Hashable] = []
-    inputs: list[Variable] = []
-    cacheable = True
-
-    def number(var: Variable) -> int:
-        nonlocal cacheable
-        if var not in numbers:
-            numbers[var] = len(numbers)
-            if not isinstance(var, Constant):
-                key.append(var.type)
-                inputs.append(var)
-            elif var.data is None or isinstance(var.data, np.ndarray | np.generic):
-                data = np.asarray([] if var.data is None else var.data)
-                cacheable &= data.size <= MAX_CACHED_CONSTANT
-                key.append((var.type, data.shape, data.tobytes() if cacheable else None))
-            else:
-                cacheable = False
-        return numbers[var]
-
-    for node in toposort(outputs):
-        key.append((node.op, *map(number, node.inputs)))
-        for var in node.outputs:
-            numbers[var] = len(numbers)
-    key.append(tuple(map(number, outputs)))
-    return (tuple(key) if cacheable else None), inputs
-
-
 def derive_terms(
     model: pm.Model, untransformed: Collection[str] = ()
 ) -> tuple[dict[str, Variable], dict[Variable, Variable]]:
@@ -85,7 +52,7 @@ def derive_terms(
     variables = model.basic_RVs + model.potentials
     names = tuple(var.name for var in variables)
     values = [model.rvs_to_values[rv] for rv in model.basic_RVs]
-    key, inputs = fingerprint(variables + values)
+    key, inputs = structure_key(variables + values)
     inputs = [var for var in inputs if not isinstance(var.type, RandomType)]
     transforms = tuple(model.rvs_to_transforms.get(rv) for rv in model.basic_RVs)
     key = key and (key, names, transforms, len(model.potentials))
@@ -98,7 +65,7 @@ def derive_terms(
         )
         # A distribution's own logp may bring in data that the model's graph does not show.
         hidden = any(isinstance(var, SharedVariable) for var in ancestors(graphs))
-        if key and not hidden and not any(map(_is_user_defined, model.basic_RVs)):
+        if key and not hidden and not any(map(is_user_defined, model.basic_RVs)):
             _derived[key] = terms
     sources = dict(zip(terms.inputs, inputs, strict=True))
     shared = [var for var in ancestors(terms.graphs.values()) if isinstance(var, SharedVariable)]
@@ -113,15 +80,9 @@ def term_values(model: pm.Model, values: Mapping[str, np.ndarray]) -> dict[str, 
     return dict(zip(graphs, map(np.sum, evaluate(list(graphs.values()), givens)), strict=True))
 
 
-def _is_user_defined(rv: Variable) -> bool:
-    """Tell whether a log-density is Python code that may close over anything."""
-    return any(var.owner and "Custom" in type(var.owner.op).__name__ for var in ancestors([rv]))
-
-
 def _prepare(graph: Variable) -> Variable:
     """Run PyTensor's rewrites where they change what a term can be evaluated to."""
-    if any(map(has_named_dims, toposort([graph]))):
-        graph = rewrite_graph(graph, include=("lower_xtensor",), clone=True)
+    graph = without_named_dims(graph)
     saturated: set[Variable] = set()
     for node in toposort([graph]):
         op = getattr(node.op, "scalar_op", node.op)

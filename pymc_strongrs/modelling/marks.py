@@ -9,16 +9,10 @@ from pymc.model.fgraph import clone_model
 from pytensor.graph import Variable
 
 from pymc_strongrs.core.evaluate import leaf_value
+from pymc_strongrs.core.private_api import model_view
 from pymc_strongrs.core.support import Support
 from pymc_strongrs.core.trace_format import support_marks
 from pymc_strongrs.core.variables import default_values, is_discrete, support_of
-
-
-def model_view(model: pm.Model, **attributes: Any) -> pm.Model:
-    """Return a model that shares the variables of another, and differs in some attributes."""
-    view: Any = object.__new__(pm.Model)
-    view.__dict__.update(model.__dict__, **attributes)
-    return view
 
 
 def copy_model(model: pm.Model) -> pm.Model:

@@ -59,7 +59,6 @@ def plant(
 
 def plant_in_place(model: pm.Model, name: str, rng: np.random.Generator) -> pm.Model:
     """Do the work of `plant` on a model that nobody else holds."""
-    mark_signal(model, name, find_signal(model, name)[1])
     # A transform such as `ordered` cuts the prior down to the values that it can reach.
     cut = [rv for rv in model.free_RVs if has_own_transform(model, rv)]
     transformed = [model.rvs_to_transforms[rv].forward(rv, *rv.owner.inputs) for rv in cut]
@@ -75,6 +74,7 @@ def plant_in_place(model: pm.Model, name: str, rng: np.random.Generator) -> pm.M
             f"No draw from the prior met the transforms of {[rv.name for rv in cut]}. Write the "
             "constraint into the prior, for example as a cumulative sum of positive steps."
         )
+    mark_signal(model, name, find_signal(model, name)[1])  # the new data may bound it
     for rv, truth in zip(model.free_RVs, truths, strict=True):
         mark_truth(model, rv.name, truth)
     return model

@@ -4,11 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
 from scipy import special
+
+from pymc_strongrs.core.evaluate import evaluate
+from pymc_strongrs.core.variables import support_of
 
 _PANEL_NODES, _PANEL_WEIGHTS = special.roots_legendre(8)
 _MOST_LEVELS = 256
-_FARTHEST_BOUND = 1e12
 
 
 class Prior:
@@ -92,10 +96,6 @@ def as_prior(prior: Any) -> Prior:
 
 
 def _read_distribution(distribution: Any) -> Prior:
-    import pymc as pm
-    import pytensor
-    import pytensor.tensor as pt
-
     value = pt.vector(dtype=distribution.dtype)
     try:
         graph = pm.logp(distribution, value)
@@ -104,41 +104,14 @@ def _read_distribution(distribution: Any) -> Prior:
             "PyMC cannot derive the density of this prior. Pass a distribution itself, such as "
             "Spin.dist(field) or pm.DiscreteUniform.dist(-1, 1), not an expression of one."
         ) from error
-    compiled = pytensor.function([value], graph, mode="FAST_COMPILE", allow_input_downcast=True)
-
-    def logp(values: np.ndarray) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            return compiled(values)
-
-    typical = float(pm.draw(distribution, random_seed=0, mode="FAST_COMPILE"))
-    discrete = np.dtype(distribution.dtype).kind != "f"
-    find_support = _integer_support if discrete else _interval_support
-    return Prior(*find_support(logp, typical), density=lambda values: np.exp(logp(values)))
-
-
-def _integer_support(
-    logp: Callable[[np.ndarray], np.ndarray], typical: float
-) -> tuple[float, float, int]:
-    candidates = typical + np.arange(-_MOST_LEVELS, _MOST_LEVELS + 1)
-    values = candidates[np.isfinite(logp(candidates))]
-    if values.size < 2 or np.ptp(values) >= _MOST_LEVELS:
+    support = support_of(None, distribution)
+    if support is None or support.levels == 1 or support.levels > _MOST_LEVELS:
         raise ValueError(
-            f"A discrete prior must be bounded, with between 2 and {_MOST_LEVELS} values in its "
+            f"The prior must be bounded, with a density or with 2 to {_MOST_LEVELS} values in its "
             "range. Truncate it, for example with pm.Truncated."
         )
-    spacing = np.gcd.reduce(np.diff(values).astype(int))
-    return values[0], values[-1], int(np.ptp(values) / spacing) + 1
 
+    def density(values: np.ndarray) -> np.ndarray:
+        return np.exp(evaluate([graph], {value: values.astype(value.dtype)})[0])
 
-def _interval_support(
-    logp: Callable[[np.ndarray], np.ndarray], typical: float
-) -> tuple[float, float, int]:
-    """Find both ends of the support by bisection outwards from a typical value."""
-    inside, outside = np.full(2, typical), np.array([-_FARTHEST_BOUND, _FARTHEST_BOUND])
-    if np.isfinite(logp(outside)).any():
-        raise ValueError("The prior must be bounded. Truncate it, for example with pm.Truncated.")
-    for _ in range(100):
-        middle = (inside + outside) / 2
-        possible = logp(middle) > -np.inf
-        inside, outside = np.where(possible, middle, inside), np.where(possible, outside, middle)
-    return inside[0], inside[1], 0
+    return Prior(*support[:3], density)
