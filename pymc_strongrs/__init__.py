@@ -1,7 +1,6 @@
 """Fast discrete samplers, posterior replicas and replica-symmetry diagnostics for PyMC."""
 
 from pymc_strongrs import models, theory
-from pymc_strongrs.modelling.perturbation import perturb
 from pymc_strongrs.modelling.planting import plant
 from pymc_strongrs.modelling.spin import Spin
 from pymc_strongrs.plots import (
@@ -15,6 +14,7 @@ from pymc_strongrs.plots import (
 from pymc_strongrs.report import diagnose
 from pymc_strongrs.sampling.enumeration import exact
 from pymc_strongrs.sampling.free_entropy import free_entropy
+from pymc_strongrs.sampling.perturbation import perturb
 from pymc_strongrs.sampling.replicas import sample_replicas
 from pymc_strongrs.sampling.step import SpinMetropolis
 from pymc_strongrs.statistics import align, fds, multioverlap_trace, multioverlaps, nishimori

@@ -17,23 +17,23 @@ def public_data(name):
     return SHARED_DATA / name
 
 
-def log_density_function(model, blocks, others=None):
+def log_density_function(model, latents, others=None):
     """Return the model's logp as a function of the sites' states, with NaN read as -inf."""
     logp = model.compile_logp(mode="FAST_COMPILE")
 
     def at(state):
         with np.errstate(all="ignore"):
-            value = float(logp((others or {}) | {b.name: b.values(state) for b in blocks}))
+            value = float(logp((others or {}) | {b.name: b.values(state) for b in latents}))
         return value if value > -np.inf else -np.inf
 
     return at
 
 
-def enumerate_model(model, blocks, others=None):
+def enumerate_model(model, latents, others=None):
     """Return every state, its probability and the log-evidence."""
-    levels = [len(block.alphabet) for block in blocks for _ in range(block.default.size)]
+    levels = [len(own.alphabet) for own in latents for _ in range(own.default.size)]
     states = np.array(list(itertools.product(*map(range, levels))))
-    log_density = np.array(list(map(log_density_function(model, blocks, others), states)))
+    log_density = np.array(list(map(log_density_function(model, latents, others), states)))
     return states, special.softmax(log_density), special.logsumexp(log_density)
 
 
@@ -47,10 +47,10 @@ def assert_chain_means(values, exact, floor=0.0):
     assert np.all(gap <= limit * error + 1e-9), f"off by {np.max(gap / (error + 1e-12)):.1f} errors"
 
 
-def states_of(posterior, blocks):
+def states_of(posterior, latents):
     """Return a trace's draws as states, shape (chains, draws, sites)."""
     shape = posterior.sizes["chain"], posterior.sizes["draw"], -1
-    return np.concatenate([b.states(posterior[b.name].values).reshape(shape) for b in blocks], -1)
+    return np.concatenate([b.states(posterior[b.name].values).reshape(shape) for b in latents], -1)
 
 
 def assert_joint_law(draws, states, probability, cells=24):

@@ -10,7 +10,7 @@ import xarray as xr
 from scipy import stats
 
 import pymc_strongrs as srs
-from pymc_strongrs.lowering.sites import find_blocks
+from pymc_strongrs.lowering.latents import find_latents
 from tests.oracle import FALSE_ALARM, assert_joint_law, enumerate_model, states_of
 from tests.statistics.enumeration import Posterior
 
@@ -41,8 +41,8 @@ SAMPLERS = {
 
 def z_scores(model, sampler, seeds):
     """Return each estimate's distance from enumeration in its own errors, for each seed."""
-    blocks = find_blocks(model, model.free_RVs, {})
-    states, probability, _ = enumerate_model(model, blocks)
+    latents = find_latents(model, model.free_RVs, {})
+    states, probability, _ = enumerate_model(model, latents)
     posterior, truth = Posterior(2 * states - 1, probability), model["sigma_true"].get_value()
     strength = model["sigma_exp_lambda"].get_value()[0] if "sigma_exp" in model else 0.375
     lhs, f, d_term = np.transpose([posterior.fds(*f, truth, strength) for f in FUNCTIONS])
@@ -51,7 +51,7 @@ def z_scores(model, sampler, seeds):
     for seed in seeds:
         trace = sampler(model, seed)
         if seed == 0:
-            assert_joint_law(states_of(trace.posterior, blocks), states, probability)
+            assert_joint_law(states_of(trace.posterior, latents), states, probability)
         overlaps, terms = srs.multioverlaps(trace, orders=ORDERS), srs.fds(trace).sel(channel=1)
         yield np.concatenate(
             [

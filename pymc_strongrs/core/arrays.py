@@ -10,3 +10,11 @@ def padded_rows(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
     present = np.arange(counts.max(initial=1)) < counts[:, None]
     places = matrix.indptr[:-1, None] + np.arange(present.shape[1]) * present
     return np.append(matrix.indices, 0)[places], np.append(matrix.data, 0)[places] * present
+
+
+def group_by(keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Sort stably by small integer keys in linear time; return group starts and the ordering."""
+    incidence = sparse.csc_array(
+        (np.ones(len(keys), bool), keys, np.arange(len(keys) + 1)), shape=(count, len(keys))
+    ).tocsr()
+    return incidence.indptr.astype(np.uint32), incidence.indices

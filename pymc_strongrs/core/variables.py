@@ -101,16 +101,24 @@ def _derive_range(model: pm.Model | None, rv: Variable, known: dict) -> Range:
     return found
 
 
-def support_of(model: pm.Model | None, rv: Variable) -> Support | None:
+def support_of(
+    model: pm.Model | None, rv: Variable, alphabets: Mapping[str, Any] | None = None
+) -> Support | None:
     """Return the support of a free variable, or of a distribution without a model.
 
-    It is None unless the variable has at most `MAX_LEVELS` values or a density on an interval.
+    It is None unless the variable has at most `MAX_LEVELS` values or a density on an interval, or
+    ``alphabets`` lists its values. An uneven alphabet has the support of an interval.
 
     Examples
     --------
     >>> support_of(None, pm.Truncated.dist(pm.Poisson.dist(3), upper=9))
     Support(low=0.0, high=9.0, levels=10, unordered=False)
     """
+    if alphabets and rv.name in alphabets:
+        values, own = np.unique(alphabets[rv.name]), support_of(model, rv)
+        even = np.allclose(values, np.linspace(values[0], values[-1], len(values)))
+        unordered = bool(own and own.unordered and even and len(values) > 2)
+        return Support(values[0], values[-1], len(values) if even else 0, unordered)
     found = range_of(model, rv)
     low, high = float(found.low) + 0, float(found.high) + 0  # never -0.0
     if not 0 <= high - low < np.inf:
@@ -142,13 +150,7 @@ def find_signal(
     free = {rv.name: rv for rv in model.free_RVs}
 
     def bounds(name: str) -> Support | None:
-        if alphabets and name in alphabets:
-            values = np.unique(alphabets[name])
-            even = np.allclose(values, np.linspace(values[0], values[-1], len(values)))
-            own = support_of(model, free[name])
-            unordered = bool(own and own.unordered and even and len(values) > 2)
-            return Support(values[0], values[-1], len(values) if even else 0, unordered)
-        return support_of(model, free[name])
+        return support_of(model, free[name], alphabets)
 
     if var_name is None:
         marked = [name for name in free if f"{name}_support" in model.named_vars]

@@ -1,1 +1,1 @@
-"""Compiled heat-bath sweeps. Arrays in, arrays out: nothing here knows PyMC."""
+"""Compiled loops on arrays, and the arrays that a factor graph is laid out as."""

@@ -1,175 +1,280 @@
-"""Heat-bath sweeps for any finite alphabets, one replica at a time.
+"""The kernel for any finite alphabets, one replica at a time, and what it offers to moves.
 
-At inverse temperature beta a state has weight ``exp(single + beta * interactions) *
-(1 - beta) ** broken``. At beta = 1 that is the posterior, and a chain never breaks one more
-constraint than it does already.
+``ref`` is a pointer to a `Chain`. At beta = 1 the weight of a state is the posterior's, and a
+chain never breaks one more constraint than it does already.
 """
 
 from typing import Any
 
 import numpy as np
 
+from pymc_strongrs.core.compiling import helper, inlined, kernel
+from pymc_strongrs.graph.factors import IMPOSSIBLE
+from pymc_strongrs.kernels import random, terms
 from pymc_strongrs.kernels.elementary import exp
-from pymc_strongrs.kernels.problem import Problem, Scratch
-from pymc_strongrs.kernels.random import uniform
-from pymc_strongrs.kernels.terms import choices, evaluate, move, rate
-from pymc_strongrs.kernels.vector import helper, inlined, kernel
+from pymc_strongrs.kernels.native import reference_to, run_moves
+from pymc_strongrs.kernels.problem import Cache, Chain, Choices, Problem, Scratch
 
 HARD = 1e100  # the price of a broken constraint at beta = 1
-RELABEL_RATE = 0.25  # per sweep; a global move costs about half a sweep
+SWAP_RATE = 0.25  # per sweep, of a swap that costs about as much as one
+CHEAP_SWAP_SITES = 16
+REVERSE = -1  # as a label to swap with: reverse each site's alphabet instead
+_FAR_BELOW = 1e3  # nats
+_CLEARANCE = 1e-12  # from the ends of a CDF, where an impossible value could be picked
+
+type Score = tuple[float, float, float]
 
 
 @inlined
-def _below(count: int, stream: np.ndarray) -> int:
-    return int(uniform(stream) * count)
+def price_at(beta: float) -> float:
+    """Return what a broken constraint costs."""
+    return min(-np.log1p(-beta), HARD)
 
 
 @inlined
-def _accepts(gain: float, stream: np.ndarray) -> bool:
-    return uniform(stream) * (1 + np.exp(-gain)) < 1
+def uniform(ref: Any) -> float:
+    """Draw from (0, 1)."""
+    return random.uniform(ref[0].stream)
 
 
 @inlined
-def _gain(new: Any, old: Any, beta: float, price: float) -> float:
-    return new[0] - old[0] + beta * (new[1] - old[1]) - price * (new[2] - old[2])
+def below(ref: Any, count: int) -> int:
+    """Draw a whole number below ``count``."""
+    return int(uniform(ref) * count)
 
 
 @inlined
-def _two_labels(levels: int, stream: np.ndarray) -> tuple[int, int]:
-    one = _below(levels, stream)
-    return one, (one + 1 + _below(levels - 1, stream)) % levels
+def accepts(ref: Any, gain: float) -> bool:
+    """Apply Barker's rule which, unlike Metropolis's, is not periodic when two states tie."""
+    return uniform(ref) * (1 + np.exp(-gain)) < 1
 
 
 @inlined
-def _swapped(value: int, one: int, two: int) -> int:
-    return two if value == one else one if value == two else value
+def levels_of(ref: Any, site: int) -> int:
+    """Return the number of a site's values."""
+    return ref[0].problem.levels[site]
 
 
 @inlined
-def _choose(
-    problem: Problem,
-    scratch: Scratch,
-    site: int,
-    old: int,
-    beta: float,
-    price: float,
-    reflect: bool,
-    stream: np.ndarray,
-) -> int:
-    """Draw a value for the site that was rated last, or reflect the old one in the law's CDF."""
-    (first, last), gain, odds = choices(problem, site, old), scratch.gain, scratch.odds
-    values = range(np.uintp(first), np.uintp(last))
-    fewest, best = np.inf, -np.inf
-    for value in values:
-        fewest = min(fewest, gain[value, 1] if problem.unary[site, value] > -np.inf else np.inf)
-    for value in values:
-        odds[value] = problem.unary[site, value] + beta * gain[value, 0]
-        odds[value] -= price * (gain[value, 1] - fewest)
+def allows(ref: Any, site: int, value: int) -> bool:
+    """Tell whether a site may be given a value. No temperature lifts a single-site constraint."""
+    single = ref[0].choices.single
+    if not 0 <= value < levels_of(ref, site):
+        return False
+    return single[site, value] - single[site, ref[0].state[site]] > IMPOSSIBLE
+
+
+@inlined
+def score(ref: Any) -> Score:
+    """Return the single-site terms, the interactions and the broken constraints."""
+    own = ref[0].scratch.cache.score
+    return own[0], own[1], own[2]
+
+
+@inlined
+def gain(ref: Any, new: Any, old: Any) -> float:
+    """Return the log of the ratio of two states' weights, from their scores."""
+    return new[0] - old[0] + ref[0].beta * (new[1] - old[1]) - ref[0].price * (new[2] - old[2])
+
+
+@helper
+def evaluate(ref: Any, state: np.ndarray, cache: Cache) -> None:
+    """Fill a cache from nothing but a state."""
+    terms.evaluate(ref[0], state, cache)
+
+
+@helper
+def rate(ref: Any, site: int, first: int, last: int, step: int) -> None:
+    """Do as `terms.rate`, for a range of values."""
+    terms.rate(ref[0], site, range(first, last, step))
+
+
+@helper
+def force(ref: Any, site: int, value: int) -> None:
+    """Give a site a value that it `allows`."""
+    old = np.intp(ref[0].state[site])
+    if value != old:
+        rate(ref, site, min(old, value), max(old, value) + 1, abs(value - old))
+        terms.move(ref[0], site, value)
+
+
+@inlined
+def choose(ref: Any, odds: np.ndarray, reflected: int) -> int:
+    """Draw an index from log-odds, which are spent. Or reflect one, unless it is -1, in their CDF."""
+    best, total = -np.inf, 0.0
+    for value in range(len(odds)):
         best = max(best, odds[value])
-    if last - first == 2:
-        return first + _accepts(odds[first + 1] - odds[first], stream)
-    total = 0.0
-    for value in values:
+    for value in range(len(odds)):
         total += exp(odds[value] - best)
         odds[value] = total
-    threshold, chosen = uniform(stream) * total, first
-    if reflect:
-        below = odds[old - 1] if old > first else 0.0
-        # Keep clear of 0 and of the total, where an impossible value could be picked.
-        inside = below + threshold / total * (odds[old] - below)
-        threshold = min(max(total - inside, 1e-12 * total), total)
-    for value in values:
+    threshold, chosen = uniform(ref) * total, 0
+    if reflected >= 0:
+        lower = odds[reflected - 1] if reflected else 0.0
+        inside = lower + threshold / total * (odds[reflected] - lower)
+        threshold = min(max(total - inside, _CLEARANCE * total), total)
+    for value in range(len(odds)):
         chosen += odds[value] < threshold
     return chosen
 
 
 @helper
-def _force(problem: Problem, scratch: Scratch, state: np.ndarray, site: int, value: int) -> None:
-    rate(problem, scratch, state, site)
-    move(problem, scratch, state, site, value)
+def heat_bath(ref: Any, beta: float, shares: np.ndarray, backwards: bool) -> None:
+    """Redraw each site in turn from its conditional law; with ``shares``, only with that chance."""
+    chain, price = ref[0], price_at(beta)
+    single, rated, sites = chain.choices.single, chain.scratch.gain, len(chain.problem.levels)
+    # Candidates for a continuous site are in order, so reflecting them speeds up mixing.
+    reflects = len(chain.problem.choices.single) > 1 and chain.scratch.sweep[0] > 0
+    for turn in range(sites):
+        site = np.uintp(sites - 1 - turn if backwards else turn)
+        if len(shares) and uniform(ref) > shares[site]:
+            continue
+        old, values = chain.state[site], range(np.uintp(chain.problem.levels[site]))
+        terms.rate(chain, site, values)
+        odds, fewest = chain.scratch.odds[: values.stop], np.inf
+        for value in values:
+            fewest = min(fewest, rated[value, 1] if single[site, value] > -np.inf else np.inf)
+        if fewest == np.inf:
+            continue
+        for value in values:
+            odds[value] = single[site, value] + beta * rated[value, 0]
+            odds[value] -= price * (rated[value, 1] - fewest)
+        if len(odds) == 2:
+            new = np.intp(accepts(ref, odds[1] - odds[0]))
+        else:
+            new = choose(ref, odds, old if reflects else -1)
+        if new != old:
+            terms.move(chain, site, new)
+
+
+@inlined
+def sweep(ref: Any, shares: np.ndarray) -> None:
+    """Do as `heat_bath`, at the chain's temperature."""
+    heat_bath(ref, ref[0].beta, shares, False)
+
+
+@inlined
+def _next_allowed(ref: Any, site: int, value: int) -> int:
+    """Return the first value from ``value`` on that a site allows, or -1."""
+    while value < levels_of(ref, site) and not allows(ref, site, value):
+        value += 1
+    return value if value < levels_of(ref, site) else -1
 
 
 @helper
-def _exchange(
-    problem: Problem,
-    scratch: Scratch,
-    state: np.ndarray,
-    beta: float,
-    price: float,
-    stream: np.ndarray,
-) -> None:
-    """Offer two sites each other's value, which keeps a constraint on a count intact."""
-    sites, score = len(problem.levels), scratch.cache.score
-    one = _below(sites, stream)
-    two = (one + 1 + _below(min(sites, 8) if uniform(stream) < 0.5 else sites, stream)) % sites
-    first, second = state[one], state[two]
-    if first == second or min(problem.unary[one, second], problem.unary[two, first]) == -np.inf:
-        return
-    before = score[0], score[1], score[2]
-    _force(problem, scratch, state, one, second)
-    _force(problem, scratch, state, two, first)
-    if not _accepts(_gain(score, before, beta, price), stream):
-        _force(problem, scratch, state, two, second)
-        _force(problem, scratch, state, one, first)
+def walk(ref: Any, sites: np.ndarray, out: np.ndarray) -> bool:
+    """Write the log-weight of every state of some sites, the first changing fastest.
 
-
-@helper
-def _relabel_cluster(
-    problem: Problem,
-    scratch: Scratch,
-    state: np.ndarray,
-    sites: np.ndarray,
-    beta: float,
-    price: float,
-    stream: np.ndarray,
-) -> None:
-    """Offer to swap two labels across sites that constraints would not let move one by one."""
-    one, two = _two_labels(problem.levels[sites[0]], stream)
-    for site in sites:
-        if not problem.unary[site, _swapped(state[site], one, two)] > -np.inf:
-            return
-    score = scratch.cache.score
-    before = score[0], score[1], score[2]
-    for undoing in (False, True):
-        if undoing and _accepts(_gain(score, before, beta, price), stream):
-            return
+    The weights are relative to the present state's, and the sites are left in some other state.
+    Return False if a site allows no value.
+    """
+    start, place = score(ref), len(sites)
+    for entry in range(len(out)):
+        out[entry] = -np.inf
+    while True:
+        for earlier in range(place):  # as in an odometer, these start again
+            first = _next_allowed(ref, sites[earlier], np.intp(0))
+            if first < 0:
+                return False
+            force(ref, sites[earlier], first)
+        number, stride = 0, 1
         for site in sites:
-            if state[site] == one or state[site] == two:
-                _force(problem, scratch, state, site, _swapped(state[site], one, two))
+            number += stride * ref[0].state[site]
+            stride *= levels_of(ref, site)
+        out[number] = gain(ref, score(ref), start)
+        following = -1
+        for place in range(len(sites)):
+            following = _next_allowed(ref, sites[place], ref[0].state[sites[place]] + 1)
+            if following >= 0:
+                break
+        if following < 0:
+            return True
+        force(ref, sites[place], following)
 
 
 @helper
-def _relabel(
+def force_number(ref: Any, sites: np.ndarray, number: int) -> None:
+    """Put some sites in the state that `walk` gives a number."""
+    for site in sites:
+        number, value = divmod(number, levels_of(ref, site))
+        force(ref, site, value)
+
+
+@inlined
+def _swapped(ref: Any, site: int, one: int, two: int) -> int:
+    value = ref[0].state[site]
+    if two == REVERSE:
+        return levels_of(ref, site) - 1 - value
+    return two if value == one else one if value == two else value
+
+
+@inlined
+def swap_is_due(ref: Any, sites: np.ndarray, outside: bool) -> bool:
+    """Decide whether a swap is worth its cost in this sweep."""
+    return (len(sites) < CHEAP_SWAP_SITES and not outside) or uniform(ref) < SWAP_RATE
+
+
+@helper
+def try_swap(ref: Any, sites: np.ndarray, outside: bool, one: int, two: int) -> float:
+    """Return the gain of swapping two labels at some sites, or at all those ``outside`` them."""
+    before, scratch = score(ref), ref[0].scratch
+    trial, listed = scratch.trial_state, 0
+    for turn in range(len(trial) - 1 if outside else len(sites)):
+        site = turn if outside else sites[turn]
+        spared = outside and listed < len(sites) and sites[listed] == site
+        listed += spared
+        value = ref[0].state[site] if spared else _swapped(ref, site, one, two)
+        trial[site] = value if outside else ref[0].state[site]
+        if not (spared or allows(ref, site, value)):
+            for other in sites[: 0 if outside else len(sites)]:
+                trial[other] = ref[0].state[other]
+            return -np.inf
+    if outside:
+        evaluate(ref, trial, scratch.trial)
+        return gain(ref, scratch.trial.score, before)
+    for site in sites:
+        force(ref, site, _swapped(ref, site, one, two))
+    return gain(ref, score(ref), before)
+
+
+@helper
+def settle_swap(ref: Any, sites: np.ndarray, outside: bool, accepted: bool) -> None:
+    """Keep or undo the swap that was tried last."""
+    chain = ref[0]
+    if outside and accepted:
+        for site in range(len(chain.state)):
+            chain.state[site] = chain.scratch.trial_state[site]
+        evaluate(ref, chain.state, chain.scratch.cache)
+    elif not (outside or accepted):
+        for site in sites:
+            force(ref, site, chain.scratch.trial_state[site])
+
+
+@inlined
+def chain_of(
     problem: Problem,
     scratch: Scratch,
+    number: int,
     state: np.ndarray,
-    beta: float,
-    price: float,
     stream: np.ndarray,
-) -> None:
-    """Offer to swap two labels, or to reverse the alphabet, across a whole group of sites."""
-    first, last = problem.groups[_below(len(problem.groups), stream)]
-    levels, trial = problem.levels[first], scratch.trial_state
-    one, two = _two_labels(levels, stream)
-    reverse = levels > 3 and uniform(stream) < 0.25
-    for site in range(len(state)):
-        value = state[site]
-        if first <= site < last:
-            value = levels - 1 - value if reverse else _swapped(value, one, two)
-        if not problem.unary[site, value] > -np.inf:
-            return
-        trial[site] = value
-    evaluate(problem, trial, scratch.trial)
-    if _accepts(_gain(scratch.trial.score, scratch.cache.score, beta, price), stream):
-        for site in range(first, last):
-            state[site] = trial[site]
-        evaluate(problem, state, scratch.cache)
+    beta: float,
+) -> Chain:
+    """Put together what the moves need of one replica."""
+    own, every = number % len(problem.choices.single), problem.choices
+    choices = Choices(
+        every.single[own],
+        every.tempered[own],
+        every.quadratic_features[own],
+        every.link_features[own],
+    )
+    return Chain(problem, choices, scratch, state, stream, beta, price_at(beta))
 
 
 @kernel
 def advance(
     problem: Problem,
     scratch: Scratch,
+    calls: np.ndarray,
+    first_chain: int,
     states: np.ndarray,
     streams: np.ndarray,
     betas: np.ndarray,
@@ -178,35 +283,21 @@ def advance(
     first_draw: int,
     scores: np.ndarray,
 ) -> None:
-    """Run ``sweeps`` sweeps before each draw, for each row of ``states``.
+    """Apply the moves ``sweeps`` times before each draw, for each row of ``states``.
 
     ``draws`` and ``scores`` are filled as by `ising.advance`. Caches are rebuilt on every call,
     so rounding errors have no time to add up.
     """
     for replica in range(len(states)):
-        state, stream, beta = states[replica], streams[replica], betas[replica]
-        price = min(-np.log1p(-beta), HARD)
-        evaluate(problem, state, scratch.cache)
+        state, number = states[replica], first_chain + replica
+        ref = reference_to(
+            chain_of(problem, scratch, number, state, streams[replica], betas[replica])
+        )
+        evaluate(ref, state, scratch.cache)
         for draw in range(scores.shape[1]):
-            for sweep in range(sweeps):
-                reflect = problem.overrelaxes and sweep > 0
-                for site in range(len(problem.levels)):
-                    rate(problem, scratch, state, site)
-                    value = _choose(
-                        problem, scratch, site, state[site], beta, price, reflect, stream
-                    )
-                    if value != state[site]:
-                        move(problem, scratch, state, site, value)
-                for _ in range(1 + len(problem.levels) // 4 if problem.exchanges else 0):
-                    _exchange(problem, scratch, state, beta, price, stream)
-                for cluster in range(len(problem.cluster_start) - 1):
-                    first, last = problem.cluster_start[cluster : cluster + 2]
-                    # A large one costs a sweep, so it is offered as rarely as a global move.
-                    if last - first < 16 or uniform(stream) < RELABEL_RATE:
-                        sites = problem.cluster_sites[first:last]
-                        _relabel_cluster(problem, scratch, state, sites, beta, price, stream)
-                if len(problem.groups) and uniform(stream) < RELABEL_RATE:
-                    _relabel(problem, scratch, state, beta, price, stream)
+            for turn in range(sweeps):
+                scratch.sweep[0] = turn
+                run_moves(calls, ref)
             for part in range(3):
                 scores[replica, draw, part] = scratch.cache.score[part]
             for site in range(draws.shape[2]):
@@ -214,12 +305,36 @@ def advance(
 
 
 @kernel
-def enumerate_states(problem: Problem, scratch: Scratch, log_density: np.ndarray) -> None:
-    """Evaluate every state, with the first site changing fastest."""
-    state, score = scratch.trial_state, scratch.cache.score
-    for number in range(len(log_density)):
-        rest = number
-        for site in range(len(problem.levels)):
-            rest, state[site] = divmod(rest, problem.levels[site])
-        evaluate(problem, state, scratch.cache)
-        log_density[number] = -np.inf if score[2] else score[0] + score[1]
+def tabulate(
+    problem: Problem,
+    scratch: Scratch,
+    state: np.ndarray,
+    stream: np.ndarray,
+    start: np.ndarray,
+    sites: np.ndarray,
+    first_state: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Do as `walk` for each of some components, relative to its likeliest state.
+
+    Those states are left in ``state``, and their score in the cache.
+    """
+    ref = reference_to(chain_of(problem, scratch, 0, state, stream, 1.0))
+    evaluate(ref, state, scratch.cache)
+    for component in range(len(start) - 1):
+        own = sites[start[component] : start[component + 1]]
+        weights = out[first_state[component] : first_state[component + 1]]
+        top = np.inf
+        for _ in range(2):
+            # Weights relative to an impossible or very unlikely state have lost their digits.
+            if top > _FAR_BELOW:
+                scratch.cache.score[0] = scratch.cache.score[1] = 0.0
+                possible, best = walk(ref, own, weights), 0
+                for number in range(len(weights)):
+                    best = number if weights[number] > weights[best] else best
+                top = weights[best]
+                if possible:
+                    force_number(ref, own, best)
+        for number in range(len(weights)):
+            weights[number] -= top if top > -np.inf else 0.0
+    evaluate(ref, state, scratch.cache)

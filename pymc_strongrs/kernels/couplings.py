@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
+from pymc_strongrs.core.arrays import group_by
 from pymc_strongrs.kernels.ising import LOOKAHEAD, TILE, Couplings, aligned_zeros
-from pymc_strongrs.kernels.vector import kernel
 
 # Integer couplings resolve 2**-30 of the largest local field. Beyond this field a log-odds could
 # be off by more than about 1e-5, so such models go to the float64 kernel.
 MAX_FIELD = 4096.0
-SORTED_RUN = 2048
-DENSE_FRACTION = 0.25  # of all pairs; above it, cached fields beat summing over neighbours
+SORTED_RUN = 2048  # sites among which a sweep may change the order
+STRIDE = 8
 
 
 def pack(
@@ -25,7 +25,7 @@ def pack(
 ) -> Couplings | None:
     """Return the kernel's arrays, or None if integers cannot hold the couplings accurately.
 
-    The single-site terms are left at zero, for `with_single_site_terms` to fill in.
+    The single-site terms are left at zero and the scale at one.
 
     Parameters
     ----------
@@ -61,16 +61,18 @@ def pack(
     # striding keeps a move on a lattice from waiting for the one before.
     order = np.arange(sites)
     if not len(dense):
-        order = np.lexsort((order % 8, np.diff(pairs.indptr), order // SORTED_RUN))
+        order = np.lexsort((order % STRIDE, np.diff(pairs.indptr), order // SORTED_RUN))
     pairs = pairs[order]
     product_start, product_sites, product_weight = _by_site(products, sites)
     return Couplings(
         float(unit),
-        0.0,
+        np.zeros(1),
         np.zeros(sites),
+        np.ones(1),
         float(constant),
         in_units(fields),
         order.astype(np.uint32),
+        np.argsort(order).astype(np.uint32),
         pairs.indptr.astype(np.uint32),
         np.pad(pairs.indices.astype(np.uint32), (0, LOOKAHEAD)),
         in_units(pairs.data),
@@ -100,26 +102,3 @@ def _by_site(
             weights.append(weight)
     start, ranking = group_by(np.concatenate(groups), 2 * sites if products else 0)
     return start, np.concatenate(others)[ranking], np.concatenate(weights)[ranking]
-
-
-def group_by(keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Sort stably by small integer keys in linear time; return group starts and the ordering."""
-    incidence = sparse.csc_array(
-        (np.ones(len(keys), bool), keys, np.arange(len(keys) + 1)), shape=(count, len(keys))
-    ).tocsr()
-    return incidence.indptr.astype(np.uint32), incidence.indices
-
-
-@kernel
-def _halve(unary: np.ndarray, fields: np.ndarray) -> float:
-    total = 0.0
-    for site in range(len(fields)):
-        fields[site] = (unary[site, 1] - unary[site, 0]) / 2
-        total += unary[site, 1] + unary[site, 0]
-    return total / 2 + unary[-1, 0]
-
-
-def with_single_site_terms(model: Couplings, constant: float, unary: np.ndarray) -> Couplings:
-    """Add terms given as in `Problem`. The constant is not finite if any of them is not."""
-    fields = np.empty(len(model.fields))
-    return model._replace(single_constant=constant + _halve(unary, fields), single_fields=fields)

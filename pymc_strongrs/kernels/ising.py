@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pymc_strongrs.core.compiling import inlined, kernel
+from pymc_strongrs.kernels.native import reference_to, run_moves
 from pymc_strongrs.kernels.random import logistic
 from pymc_strongrs.kernels.vector import (
     convert,
     first_lane,
     full,
-    inlined,
-    kernel,
     lanes_of,
     load,
     prefetch,
@@ -27,10 +27,11 @@ LANES = 16  # replicas in a group, and random streams: a lone chain has them all
 LOOKAHEAD = 48  # edges; `pair_site` is padded with as many
 BLOCK = 64  # sites whose flips reach the cached dense fields together
 TILE = 128  # columns of a block that stay in the L1 cache while every lane uses them
-_TILE_LANES, _BLOCK_LANES = lanes_of(TILE), lanes_of(BLOCK)
-_STREAM_LANES = lanes_of(LANES)
+TILE_LANES, _BLOCK_LANES = lanes_of(TILE), lanes_of(BLOCK)
+STREAM_LANES = lanes_of(LANES)
 _SHARE = BLOCK * TILE // LANES
 _LIMIT = 2.0**30  # above every field, in units
+_TRANSPOSED_SITES = 512  # copied to the draws at a time, so that both sides stay in the cache
 _CACHED_SPINS = 2**19  # more than these, and a neighbour is worth prefetching
 _CACHED_SITES = 1500  # a larger matrix comes from far enough away to be worth prefetching
 _LATER = (np.arange(2 * BLOCK) > BLOCK).astype(np.int32)
@@ -40,11 +41,13 @@ class Couplings(NamedTuple):
     """A log-density that is a polynomial in spins of -1 and +1."""
 
     unit: float
-    single_constant: float  # the single-site terms, which are neither rounded nor tempered
+    single_constant: np.ndarray  # the single-site terms, which are neither rounded nor tempered
     single_fields: np.ndarray
-    constant: float  # all the rest are the interactions
+    scale: np.ndarray  # one number, which multiplies all the rest: the interactions
+    constant: float
     fields: np.ndarray
     order: np.ndarray  # in which a sweep visits the sites
+    turn: np.ndarray  # of each site in that order
     pair_start: np.ndarray  # sparse couplings in CSR form, with the rows in that order
     pair_site: np.ndarray
     pair_weight: np.ndarray
@@ -69,6 +72,14 @@ class Lanes(NamedTuple):
     totals: np.ndarray  # (rank, lanes)
     block: np.ndarray  # (BLOCK, lanes): cached fields before a site's move, its change after
     moves: np.ndarray  # (lanes, 2 * BLOCK + 1): count, then sites and changes
+
+
+class Group(NamedTuple):
+    """Replicas in lanes, as the moves see them."""
+
+    model: Couplings
+    state: Lanes
+    lanes: tuple[int, ...]
 
 
 def allocate(model: Couplings, values: np.ndarray, streams: np.ndarray) -> Lanes:
@@ -102,13 +113,15 @@ def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
 
 
 @inlined
-def _draw_noise(state: Lanes, count: int) -> None:
+def draw_noise(state: Lanes, count: int) -> None:
+    """Put ``count`` fresh logistic variates in ``state.noise``."""
     for first in range(0, count, LANES):
-        store(state.noise, first, logistic(state.streams, _STREAM_LANES))
+        store(state.noise, first, logistic(state.streams, STREAM_LANES))
 
 
 @inlined
-def _spin(state: Lanes, site: int, lanes: Any) -> Any:
+def spin_at(state: Lanes, site: int, lanes: Any) -> Any:
+    """Return one site's spin in every lane."""
     return load(state.spins, site * len(lanes), lanes)
 
 
@@ -120,7 +133,7 @@ def _pair_field(model: Couplings, state: Lanes, turn: int, lanes: Any) -> Any:
         for edge in edges:
             prefetch(state.spins, model.pair_site[edge + np.uint32(LOOKAHEAD)] * len(lanes))
     for edge in edges:
-        neighbour = convert(_spin(state, model.pair_site[edge], lanes), np.int32)
+        neighbour = convert(spin_at(state, model.pair_site[edge], lanes), np.int32)
         field = field + neighbour * model.pair_weight[edge]
     return field
 
@@ -130,12 +143,22 @@ def _product_field(model: Couplings, state: Lanes, group: int, lanes: Any) -> An
     field = full(lanes, np.int32(0))
     for term in range(model.product_start[group], model.product_start[group + 1]):
         # The sign bit of an exclusive or is the sign of the product.
-        sign = _spin(state, model.product_sites[term, 0], lanes)
-        sign = sign ^ _spin(state, model.product_sites[term, 1], lanes)
+        sign = spin_at(state, model.product_sites[term, 0], lanes)
+        sign = sign ^ spin_at(state, model.product_sites[term, 1], lanes)
         for other in range(2, model.product_sites.shape[1]):
-            sign = sign ^ _spin(state, model.product_sites[term, other], lanes)
+            sign = sign ^ spin_at(state, model.product_sites[term, other], lanes)
         field = field + convert(sign | 1, np.int32) * model.product_weight[term]
     return field
+
+
+@inlined
+def sparse_fields(model: Couplings, state: Lanes, turn: int, site: int, lanes: Any) -> Any:
+    """Return a site's field from the odd terms and from the sparse even ones, in units."""
+    odd, even = full(lanes, model.fields[site]), _pair_field(model, state, turn, lanes)
+    if len(model.product_weight):
+        odd = odd + _product_field(model, state, 2 * site, lanes)
+        even = even + _product_field(model, state, 2 * site + 1, lanes)
+    return odd, even
 
 
 @inlined
@@ -187,25 +210,35 @@ def _close_block(model: Couplings, state: Lanes, first: int, count: int) -> None
                 for line in range(0, _SHARE, 16):
                     prefetch(model.dense, ahead * TILE + lane * _SHARE + line)
             at = (tile * width + lane) * TILE
-            fields = load(state.cached, at, _TILE_LANES)
+            fields = load(state.cached, at, TILE_LANES)
             for flip in range(moves[lane, 0]):
                 row = (tile * sites + moves[lane, 1 + 2 * flip]) * TILE
-                fields = fields + load(model.dense, row, _TILE_LANES) * moves[lane, 2 + 2 * flip]
+                fields = fields + load(model.dense, row, TILE_LANES) * moves[lane, 2 + 2 * flip]
             store(state.cached, at, fields)
 
 
 @inlined
-def _sum_totals(model: Couplings, state: Lanes, lanes: Any) -> None:
+def sum_totals(model: Couplings, state: Lanes, lanes: Any) -> None:
+    """Sum the spins along each direction of the low-rank form."""
     for rank in range(len(model.curvature)):
         total = full(lanes, 0.0)
         for site in range(len(model.loadings)):
-            spin = convert(_spin(state, site, lanes), np.float64)
+            spin = convert(spin_at(state, site, lanes), np.float64)
             total = total + spin * model.loadings[site, rank]
         store(state.totals, rank * len(lanes), total)
 
 
 @inlined
-def _low_rank_field(model: Couplings, state: Lanes, site: int, spin: Any, lanes: Any) -> Any:
+def add_to_totals(model: Couplings, state: Lanes, site: int, change: Any, lanes: Any) -> None:
+    """Follow the change of one spin in those sums."""
+    for rank in range(len(model.curvature)):
+        step = convert(change, np.float64) * model.loadings[site, rank]
+        store(state.totals, rank * len(lanes), load(state.totals, rank * len(lanes), lanes) + step)
+
+
+@inlined
+def low_rank_field(model: Couplings, state: Lanes, site: int, spin: Any, lanes: Any) -> Any:
+    """Return a site's field from the low-rank form."""
     field = full(lanes, 0.0)
     for rank in range(len(model.curvature)):
         loading = model.loadings[site, rank]
@@ -215,25 +248,25 @@ def _low_rank_field(model: Couplings, state: Lanes, site: int, spin: Any, lanes:
 
 
 @inlined
-def _sweep(model: Couplings, state: Lanes, lanes: Any) -> None:
+def sweep(model: Couplings, state: Lanes, lanes: Any) -> None:
+    """Redraw every spin in turn from its conditional law."""
     width, sites = len(lanes), len(model.fields)
-    per_unit = 1.0 / (load(state.beta, 0, lanes) * model.unit + 1e-30)
+    per_unit = 1.0 / (load(state.beta, 0, lanes) * (model.unit * abs(model.scale[0])) + 1e-30)
+    # Dividing by a negative scale turns the comparison with the threshold around.
+    sign = -1.0 if model.scale[0] < 0 else 1.0
+    per_unit, inverted = per_unit * sign, np.int32(sign < 0)
     single_energy = full(lanes, 0.0)
     odd_energy, even_energy = load(state.energies, 0, lanes), load(state.energies, width, lanes)
     for first in range(0, sites, BLOCK):
         count = min(BLOCK, sites - first)
-        _draw_noise(state, count * width)
+        draw_noise(state, count * width)
         if len(model.dense):
             _open_block(state, first, count)
         for turn in range(np.uintp(first), np.uintp(first + count)):
             site = model.order[turn]
-            spin = convert(_spin(state, site, lanes), np.int32)
+            spin = convert(spin_at(state, site, lanes), np.int32)
             single = model.single_fields[site]
-            odd = full(lanes, model.fields[site])
-            even = _pair_field(model, state, turn, lanes)
-            if len(model.product_weight):
-                odd = odd + _product_field(model, state, 2 * site, lanes)
-                even = even + _product_field(model, state, 2 * site + 1, lanes)
+            odd, even = sparse_fields(model, state, turn, site, lanes)
             if len(model.dense):
                 even = even + _dense_field(model, state, first, site, lanes)
 
@@ -241,11 +274,11 @@ def _sweep(model: Couplings, state: Lanes, lanes: Any) -> None:
             # that does not wait for the neighbours goes into an integer threshold.
             threshold = (load(state.noise, (turn - first) * width, lanes) * 0.5 - single) * per_unit
             if len(model.curvature):
-                low_rank = _low_rank_field(model, state, site, spin, lanes)
+                low_rank = low_rank_field(model, state, site, spin, lanes)
                 threshold = threshold - low_rank * (1 / model.unit)
             threshold = where(threshold < _LIMIT, threshold, _LIMIT)
             threshold = where(-_LIMIT < threshold, threshold, -_LIMIT)  # noqa: SIM300
-            up = (convert(threshold, np.int32) - odd - even) >> 31
+            up = ((convert(threshold, np.int32) - odd - even) >> 31) ^ inverted
             change = up + up - 1 - spin
             store(state.spins, site * width, convert(spin + change, np.int8))
             single_energy = single_energy + convert(spin + change, np.float64) * single
@@ -253,35 +286,12 @@ def _sweep(model: Couplings, state: Lanes, lanes: Any) -> None:
             even_energy = even_energy + convert(change * even, np.int64)
             if len(model.dense):
                 _note_change(model, state, first, site, change, lanes)
-            for rank in range(len(model.curvature)):
-                step = convert(change, np.float64) * model.loadings[site, rank]
-                store(state.totals, rank * width, load(state.totals, rank * width, lanes) + step)
+            add_to_totals(model, state, site, change, lanes)
         if len(model.dense):
             _close_block(model, state, first, count)
     store(state.single_energy, 0, single_energy)
     store(state.energies, 0, odd_energy)
     store(state.energies, width, even_energy)
-
-
-@inlined
-def _flip_all(model: Couplings, state: Lanes, lanes: Any) -> None:
-    """Offer each replica its mirror image, where only the odd terms differ."""
-    width = len(lanes)
-    single, odd = load(state.single_energy, 0, lanes), load(state.energies, 0, lanes)
-    beta = convert(load(state.beta, 0, lanes), np.float64)
-    cost = 2 * (single + convert(odd, np.float64) * beta * model.unit)
-    _draw_noise(state, width)
-    flips = convert(cost, np.float32) < load(state.noise, 0, lanes)
-    store(state.single_energy, 0, where(flips, 0 - single, single))
-    store(state.energies, 0, where(flips, 0 - odd, odd))
-    mirror = where(flips, full(lanes, np.int8(-2)), 0)
-    for site in range(len(model.fields)):
-        store(state.spins, site * width, _spin(state, site, lanes) ^ mirror)
-    store(state.block, 0, convert(mirror | 1, np.int32))
-    for row in range(len(model.dense) * width):
-        fields = load(state.cached, row * TILE, _TILE_LANES)
-        store(state.cached, row * TILE, fields * state.block[0, row % width])
-    _sum_totals(model, state, lanes)
 
 
 @kernel
@@ -292,6 +302,7 @@ def start(model: Couplings, state: Lanes) -> None:
         spin = spins[site]
         for lane in range(len(spin)):
             state.energies[0, lane] += model.fields[site] * spin[lane]
+            state.single_energy[lane] += model.single_fields[site] * spin[lane]
         for edge in range(model.pair_start[turn], model.pair_start[turn + 1]):
             if model.pair_site[edge] > site:
                 other = spins[model.pair_site[edge]]
@@ -316,32 +327,35 @@ def start(model: Couplings, state: Lanes) -> None:
 def advance(
     model: Couplings,
     state: Lanes,
+    calls: np.ndarray,
     sweeps: int,
     draws: np.ndarray,
     first_draw: int,
     scores: np.ndarray,
     lanes: Any,
 ) -> None:
-    """Run ``sweeps`` sweeps before each draw.
+    """Apply the moves ``sweeps`` times before each draw.
 
     ``draws`` (replicas, draws, sites) receives 0 and 1 from ``first_draw`` on, unless it has no
     sites. ``scores`` (replicas, new draws, 3) receives the single-site terms, the interactions and
     the count of broken constraints. Lanes beyond ``replicas`` are padding.
     """
-    _sum_totals(model, state, lanes)
+    sum_totals(model, state, lanes)
+    group = reference_to(Group(model, state, lanes))
     for draw in range(scores.shape[1]):
         for _ in range(sweeps):
-            _sweep(model, state, lanes)
-            _flip_all(model, state, lanes)
+            run_moves(calls, group)
         for lane in range(len(scores)):
             odd, even = state.energies[:, lane]
             interactions = model.constant + (odd + even) * model.unit
             for rank in range(len(model.curvature)):
                 interactions += model.curvature[rank] * state.totals[rank, lane] ** 2
-            scores[lane, draw, 0] = model.single_constant + state.single_energy[lane]
-            scores[lane, draw, 1] = interactions
+            scores[lane, draw, 0] = model.single_constant[0] + state.single_energy[lane]
+            scores[lane, draw, 1] = interactions * model.scale[0]
             scores[lane, draw, 2] = 0
-        for first in range(0, draws.shape[2], 512):
+        for first in range(0, draws.shape[2], _TRANSPOSED_SITES):
             for lane in range(len(draws)):
-                for site in range(np.uintp(first), np.uintp(min(first + 512, draws.shape[2]))):
+                for site in range(
+                    np.uintp(first), np.uintp(min(first + _TRANSPOSED_SITES, draws.shape[2]))
+                ):
                     draws[lane, first_draw + draw, site] = state.spins[site, lane] > 0

@@ -1,35 +1,44 @@
-"""Calls by address, through which a cached kernel runs code compiled for one model."""
+"""Calls by address, through which a cached kernel runs moves and code compiled for one model."""
 
 from typing import Any
 
+import numba
+import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
-# Arguments table, inputs, outputs, rows and their number, all passed as integers.
-SIGNATURE = types.void(*[types.intp] * 5)
+from pymc_strongrs.core.compiling import inlined, kernel
+
+BOX_WORDS = 256  # room for a tuple of about 30 arrays
 
 
 @intrinsic
-def call(_: Any, function: Any, table: Any, inputs: Any, out: Any, rows: Any, count: Any) -> Any:
-    """Call the C function of `SIGNATURE` at an address."""
+def call(_: Any, function: Any, arguments: Any) -> Any:
+    """Call the C function at an address, on a tuple of integers."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = ir.FunctionType(ir.VoidType(), [args[0].type] * 5).as_pointer()
-        builder.call(builder.inttoptr(args[0], pointer), args[1:])
+        values = [
+            context.cast(builder, value, given, types.intp)
+            for value, given in zip(cgutils.unpack_tuple(builder, args[1]), arguments, strict=True)
+        ]
+        pointer = ir.FunctionType(ir.VoidType(), [args[0].type] * len(values)).as_pointer()
+        builder.call(builder.inttoptr(args[0], pointer), values)
 
-    return types.void(*[types.intp] * 6), emit
+    return types.void(types.intp, arguments), emit
 
 
 @intrinsic
-def address_of(_: Any, array: Any) -> Any:
-    """Return the address of an array's first element."""
+def address_of(_: Any, item: Any) -> Any:
+    """Return the address in a pointer, or that of an array's first element."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(array)(context, builder, args[0]).data
+        is_array = isinstance(item, types.Array)
+        data = context.make_array(item)(context, builder, args[0]).data if is_array else args[0]
         return builder.ptrtoint(data, context.get_value_type(types.intp))
 
-    return types.intp(array), emit
+    return types.intp(item), emit
 
 
 @intrinsic
@@ -40,3 +49,44 @@ def pointer_to(_: Any, address: Any) -> Any:
         return builder.inttoptr(args[0], context.get_value_type(types.voidptr))
 
     return types.voidptr(types.intp), emit
+
+
+@intrinsic
+def reference_to(_: Any, value: Any) -> Any:
+    """Copy a value to the calling function's stack, and return a pointer to it."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return cgutils.alloca_once_value(builder, args[0])
+
+    return types.CPointer(value)(value), emit
+
+
+@intrinsic
+def _store(_: Any, address: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        assert context.get_abi_sizeof(args[1].type) <= 8 * BOX_WORDS
+        builder.store(args[1], builder.inttoptr(args[0], args[1].type.as_pointer()))
+
+    return types.void(types.intp, value), emit
+
+
+@kernel
+def _write(memory: np.ndarray, value: Any) -> None:
+    _store(address_of(memory), value)
+
+
+class Box:
+    """A named tuple of arrays and numbers, written where compiled code can point to it."""
+
+    def __init__(self, value: Any) -> None:
+        self.type = types.CPointer(numba.typeof(value))
+        self._value, self._memory = value, np.zeros(BOX_WORDS, np.int64)
+        _write(self._memory, value)
+        self.address = self._memory.ctypes.data
+
+
+@inlined
+def run_moves(calls: np.ndarray, chain: Any) -> None:
+    """Apply each move to a chain. A row of ``calls`` has the addresses of its code and its data."""
+    for move in range(len(calls)):
+        call(calls[move, 0], (calls[move, 1], address_of(chain)))

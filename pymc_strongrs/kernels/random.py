@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from pymc_strongrs.core.compiling import inlined
 from pymc_strongrs.kernels.vector import (
     convert,
     first_lane,
-    inlined,
     load,
     reinterpret,
     store,

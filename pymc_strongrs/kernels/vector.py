@@ -10,14 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
-
-# Kernels allocate nothing, so they can do without reference counts, which cost more than a flip.
-kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
-helper = njit(error_model="numpy", no_cpython_wrapper=True, _nrt=False)
-inlined = njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, _nrt=False)
 
 
 class Vector(types.Type):

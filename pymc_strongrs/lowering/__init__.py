@@ -1,5 +1,5 @@
-"""Turn a model's log-density graph into the arrays that the kernels sweep over.
+"""Turn a model's log-density into a `FactorGraph`.
 
-`terms` derives the graphs, `interpret` runs them on abstract values (`tables`, `forms`), `collect`
-sorts the result into `pieces`, and `layout` and `spins` arrange those for the kernels.
+`interpret` runs each term's graph on abstract values (`tables`, `forms`), `collect` sorts the
+result into factors, and `check` compares those with the model. `lower` does all three.
 """

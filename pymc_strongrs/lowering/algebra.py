@@ -8,31 +8,34 @@ import numpy as np
 import pytensor.scalar as ps
 from scipy import sparse
 
-from pymc_strongrs.lowering.forms import (
-    Expression,
-    Mapped,
-    Value,
-    is_known,
+from pymc_strongrs.graph.factors import Totals
+from pymc_strongrs.graph.matrices import (
+    DENSE_FRACTION,
+    Matrix,
+    diagonal,
+    product,
     selection,
-    shape_of,
-    tabulate,
+    sparse_matrix,
 )
-from pymc_strongrs.lowering.live import Known, Unsupported, current, lift
-from pymc_strongrs.lowering.tables import Table, unbroadcast
+from pymc_strongrs.graph.parameters import (
+    Known,
+    elementwise,
+    is_symbolic,
+    split_product,
+    times,
+    unbroadcast,
+)
+from pymc_strongrs.graph.table import Table
+from pymc_strongrs.lowering.findings import Unsupported
+from pymc_strongrs.lowering.forms import Expression, Mapped, Value, is_known, shape_of, tabulate
+from pymc_strongrs.lowering.tables import MAX_PRODUCT_ASSIGNMENTS, combine
 
 MAX_MONOMIALS = 64
 LOW_RANK = 32  # a linear map that passes through this few totals is kept in two factors
+MAX_COLUMNS_PER_VALUE = 4  # of a site, before a column for each of its values is cheaper
 
 # From a product of atoms, in a canonical order, to its coefficient.
 type Polynomial = dict[tuple[Value, ...], Known]
-
-
-def times(a: Known, b: Known) -> Known:
-    """Multiply known arrays, for free if one is the number 1."""
-    for one, other in ((a, b), (b, a)):
-        if isinstance(one, float) and one == 1:
-            return other
-    return lift(np.multiply, a, b)
 
 
 def polynomial(value: Value) -> Polynomial:
@@ -41,13 +44,15 @@ def polynomial(value: Value) -> Polynomial:
     done: dict[int, Polynomial] = {}
 
     def add(total: Polynomial, atoms: tuple[Value, ...], coefficient: Known) -> None:
-        total[atoms] = lift(np.add, total[atoms], coefficient) if atoms in total else coefficient
+        total[atoms] = total[atoms] + coefficient if atoms in total else coefficient
 
     def multiply(left: Polynomial, right: Polynomial) -> Polynomial:
         total: Polynomial = {}
-        for one, a in left.items():
-            for other, b in right.items():
-                add(total, tuple(sorted(one + other, key=rank.__getitem__)), times(a, b))
+        for place, (one, a) in enumerate(left.items()):
+            # A square takes each cross term once, so that its coefficient stays a product.
+            for other, b in list(right.items())[place if left is right else 0 :]:
+                repeats = 2.0 if left is right and other is not one else 1.0
+                add(total, tuple(sorted(one + other, key=rank.__getitem__)), times(repeats, a, b))
         return total
 
     def expand(item: Expression) -> Polynomial | None:
@@ -64,20 +69,20 @@ def polynomial(value: Value) -> Polynomial:
         if isinstance(op, ps.Identity) or (isinstance(op, ps.Cast) and item.dtype == "float64"):
             return visit(inputs[0])
         if isinstance(op, ps.TrueDiv) and is_known(inputs[1]):
-            return multiply(visit(inputs[0]), {(): lift(np.reciprocal, visit(inputs[1])[()])})
+            return multiply(visit(inputs[0]), {(): 1.0 / visit(inputs[1])[()]})
         if isinstance(op, ps.Mul | ps.Sqr):
-            total = {(): 1.0}
-            for child in inputs * (2 if isinstance(op, ps.Sqr) else 1):
-                if len(total) * len(visit(child)) > MAX_MONOMIALS:
+            total, *others = map(visit, inputs * (2 if isinstance(op, ps.Sqr) else 1))
+            for other in others:
+                if len(total) * len(other) > MAX_MONOMIALS:
                     return None
-                total = multiply(total, visit(child))
+                total = multiply(total, other)
             return total
         return None
 
     def visit(item: Value) -> Polynomial:
         if id(item) not in done:
             if is_known(item):
-                done[id(item)] = {(): lift(lambda x: np.asarray(unbroadcast(x), float), item)}
+                done[id(item)] = {(): unbroadcast(item).astype(float, copy=False)}
             elif isinstance(item, Expression) and (expanded := expand(item)) is not None:
                 done[id(item)] = expanded
             else:
@@ -99,34 +104,29 @@ def is_linear(value: Value) -> bool:
 
 @dataclass(frozen=True)
 class Part:
-    """``outer @ inner @ table``, for a flat table of single sites. None is the identity."""
+    """``outer @ totals``, where None is the identity."""
 
-    table: Table
-    outer: Known = None
-    inner: Known = None
-
-    @property
-    def width(self) -> int:
-        """The number of totals between the two matrices."""
-        return self.table.shape[0] if self.inner is None else current(self.inner).shape[0]
+    totals: Totals
+    outer: Matrix = None
 
     def narrowed(self) -> "Part":
         """Move the cut to the output, if that is small and the narrowest layer so far."""
-        if self.outer is not None and current(self.outer).shape[0] <= min(LOW_RANK, self.width - 1):
-            return Part(self.table, None, compose(self.outer, self.inner))
+        if self.outer is not None and self.outer.shape[0] <= min(LOW_RANK, len(self.totals) - 1):
+            return Part(self.whole())
         return self
 
-    def after(self, matrix: Known) -> "Part":
+    def whole(self) -> Totals:
+        """Multiply the two matrices."""
+        return Totals(self.totals.table, product(self.outer, self.totals.matrix))
+
+    def after(self, matrix: Matrix) -> "Part":
         """Apply one more matrix."""
         part = self.narrowed()
-        return Part(part.table, compose(matrix, part.outer), part.inner)
-
-
-def compose(left: Known, right: Known) -> Known:
-    """Multiply dense or sparse matrices, where None is the identity."""
-    if left is None or right is None:
-        return right if left is None else left
-    return lift(lambda a, b: a @ b, left, right)
+        outer = product(matrix, part.outer)
+        is_full = sparse.issparse(outer) and outer.nnz > max(
+            DENSE_FRACTION * math.prod(outer.shape), sum(outer.shape)
+        )
+        return Part(part.totals, outer.toarray() if is_full else outer)
 
 
 def _picking(index: np.ndarray, count: int, shape: tuple[int, ...]) -> Any:
@@ -135,19 +135,23 @@ def _picking(index: np.ndarray, count: int, shape: tuple[int, ...]) -> Any:
     return None if same else selection(index, count)
 
 
-def _indicators(table: Table) -> Part:
+def indicators(sites: np.ndarray, levels: int) -> Table:
+    """Return for each site in turn whether it has each of its values."""
+    site, label = np.divmod(np.arange(len(sites) * levels), levels)
+    return Table(site.shape, (sites[site],), label, np.eye(levels))
+
+
+def _by_indicators(table: Table) -> Part:
     """Where every element is another function of its site, move the values into the matrix."""
     (levels,), (distinct, index) = table.levels, np.unique(table.sites[0], return_inverse=True)
-    site, label = np.divmod(np.arange(len(distinct) * levels), levels)
-    pattern = selection(index[:, None] * levels + np.arange(levels), len(site))
-
-    def matrix(values: np.ndarray) -> sparse.csr_array:
-        entries = values.T[table.row].ravel().astype(float), pattern.indices, pattern.indptr
-        return sparse.csr_array(entries, shape=pattern.shape)
-
-    return Part(
-        Table(site.shape, (distinct[site],), label, np.eye(levels)), lift(matrix, table.values)
+    element, label = np.divmod(np.arange(len(index) * levels), levels)
+    entries = (
+        element,
+        index[element] * levels + label,
+        table.values[label, table.row[element]].astype(float),
     )
+    matrix = sparse_matrix(*entries, (len(index), len(distinct) * levels))
+    return Part(Totals(indicators(distinct, levels)), matrix)
 
 
 def distinct_columns(table: Table, shape: tuple[int, ...]) -> Part:
@@ -156,14 +160,12 @@ def distinct_columns(table: Table, shape: tuple[int, ...]) -> Part:
         raise Unsupported("a long sum of terms with several sites each enters a nonlinear function")
     codes = table.sites[0].astype(np.int64) * table.rows + table.row
     distinct, index = np.unique(codes, return_inverse=True)
-    if (
-        table.levels[0] <= LOW_RANK
-        and len(distinct) > 4 * table.levels[0] * np.ptp(table.sites[0]) + 64
-    ):
-        return _indicators(replace(table, shape=shape).flattened())
+    (levels,), span = table.levels, np.ptp(table.sites[0]) if codes.size else 0
+    if levels <= LOW_RANK and len(distinct) > MAX_COLUMNS_PER_VALUE * levels * span + 2 * LOW_RANK:
+        return _by_indicators(replace(table, shape=shape).flattened())
     sites, row = np.divmod(distinct, table.rows)
     flat = Table(distinct.shape, (sites,), row, table.values)
-    return Part(flat, _picking(index.reshape(codes.shape), len(distinct), shape))
+    return Part(Totals(flat), _picking(index.reshape(codes.shape), len(distinct), shape))
 
 
 def affine(value: Value, shape: tuple[int, ...]) -> tuple[Known, list[Part]]:
@@ -172,23 +174,27 @@ def affine(value: Value, shape: tuple[int, ...]) -> tuple[Known, list[Part]]:
         return np.zeros(math.prod(shape)), [distinct_columns(value, shape)]
     if isinstance(value, Mapped):
         offset, parts = affine(value.inner, shape_of(value.inner))
-        picking = _picking(value.row, current(value.matrix).shape[0], shape)
+        picking = _picking(value.row, value.matrix.shape[0], shape)
         parts = [part.after(value.matrix).after(picking) for part in parts]
         if isinstance(offset, np.ndarray) and not offset.any():
             return np.zeros(math.prod(shape)), parts
-        return compose(picking, compose(value.matrix, offset)), parts
+        return product(picking, product(value.matrix, offset)), parts
     offset, parts = np.zeros(math.prod(shape)), []
     terms = polynomial(value)
     if any(len(atoms) > 1 or value in atoms for atoms in terms):
-        return affine(tabulate(value, 4096), shape)
+        return affine(tabulate(value, MAX_PRODUCT_ASSIGNMENTS), shape)
     for atoms, coefficient in terms.items():
-        flat = lift(lambda c: np.broadcast_to(c, shape).ravel(), coefficient)
-        own_offset, own_parts = affine(atoms[0], shape) if atoms else (1.0, [])
-        offset = lift(np.add, offset, times(flat, own_offset))
-        scaling = (
-            None
-            if isinstance(coefficient, float) and coefficient == 1
-            else lift(sparse.diags_array, flat)
-        )
-        parts += [part.after(scaling) for part in own_parts]
+        atom = atoms[0] if atoms else None
+        if isinstance(atom, Table):
+            # What moves goes into the table where it can, so that the matrix stays as it is.
+            own, coefficient = split_product(coefficient, atom.shape)
+            if is_symbolic(own):
+                own = np.reshape(own, (1,) * (len(atom.shape) - own.ndim) + own.shape)
+                atom = combine(elementwise(ps.mul, "float64"), [atom, own])
+        flat = np.ravel(np.broadcast_to(coefficient, shape))
+        own_offset, own_parts = (1.0, []) if atom is None else affine(atom, shape)
+        if is_symbolic(own_offset) or np.any(own_offset):
+            offset = offset + times(flat, own_offset)
+        is_one = not is_symbolic(coefficient) and np.all(coefficient == 1)
+        parts += [part.after(None if is_one else diagonal(flat)) for part in own_parts]
     return offset, parts

@@ -1,92 +1,158 @@
-"""Split the sum of an abstract value's elements into pieces."""
+"""Split the sum of an abstract value's elements into factors."""
 
 import functools
-import itertools
 import math
-from collections.abc import Hashable
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
 
-from pymc_strongrs.lowering.algebra import affine, compose, polynomial, times
-from pymc_strongrs.lowering.blocks import split_background
+from pymc_strongrs.graph.factors import Factor, Tables
+from pymc_strongrs.graph.matrices import product, selection
+from pymc_strongrs.graph.parameters import (
+    Known,
+    compact,
+    current,
+    is_symbolic,
+    split_product,
+    times,
+)
+from pymc_strongrs.graph.table import Table
+from pymc_strongrs.lowering.algebra import affine, is_linear, polynomial
+from pymc_strongrs.lowering.background import split_background
+from pymc_strongrs.lowering.findings import Findings, Unsupported
 from pymc_strongrs.lowering.forms import (
     Expression,
     Mapped,
     Value,
+    apply,
     has_sums,
     is_known,
     leaves,
     shape_of,
     tabulate,
 )
-from pymc_strongrs.lowering.links import compile_link
-from pymc_strongrs.lowering.live import Guards, Known, Unsupported, current, is_live, lift
-from pymc_strongrs.lowering.pieces import Arguments, Factors, Link, Piece
+from pymc_strongrs.lowering.links import to_link
 from pymc_strongrs.lowering.quadratic import bilinear
-from pymc_strongrs.lowering.tables import Table, as_table, combine, compact, merge_sites
+from pymc_strongrs.lowering.tables import (
+    MAX_MOVING_SUM_ASSIGNMENTS,
+    MAX_PRODUCT_ASSIGNMENTS,
+    MAX_SUM_ASSIGNMENTS,
+    combine,
+    merge_sites,
+)
+
+MAX_EXPANDED_WEIGHT = 2.0**21  # the terms of a heavier square would cancel to too few digits
+
+type Shape = tuple[int, ...]
 
 
-def collect(value: Value, weight: Known, shape: tuple[int, ...], guards: Guards) -> list[Piece]:
-    """Return pieces that add up to ``sum(weight * value)``, with both broadcast to ``shape``."""
+def collect(value: Value, weight: Known, shape: Shape, findings: Findings) -> list[Factor]:
+    """Return factors that add up to ``sum(weight * value)``, with both broadcast to ``shape``."""
     if is_known(value):
         weight = _summed(weight, shape, shape_of(value))
-        total = lift(lambda w, x: np.sum(np.where(w != 0, w * x, 0.0)), weight, value)
-        return [Factors(Table((1,), (), np.zeros(1, int), lift(np.atleast_1d, total)), 1.0)]
+        total = np.sum(np.where(weight != 0, weight * value, 0.0))
+        return [Tables(Table((1,), (), np.zeros(1, int), np.reshape(total, (1,))), np.ones(1))]
     if isinstance(value, Table):
-        return split_background(_factors(value.without_idle_sites(), weight, shape), guards)
+        return split_background(_tables(value.without_idle_sites(), weight, shape), findings)
     if isinstance(value, Mapped):
-        weight = _summed(weight, shape, value.row.shape)
-        inner, rows = shape_of(value.inner), current(value.matrix).shape[0]
+        return _pulled_back(value, _summed(weight, shape, value.row.shape), findings)
+    if len(parts := list(_constraints(value))) > 1 and np.all(current(weight) > 0):
+        findings.assume(np.all(weight > 0))
+        return [factor for part in parts for factor in collect(part, weight, shape, findings)]
+    monomials = polynomial(value)
+    if (value,) not in monomials:
+        try:
+            return [
+                factor
+                for atoms, coefficient in monomials.items()
+                for factor in _monomial(atoms, times(weight, coefficient), shape, findings)
+            ]
+        except Unsupported:
+            pass
+    return _nonlinear(value, weight, shape, findings)
 
-        def pull_back(outer: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-            outer = np.broadcast_to(outer, value.row.shape).ravel()
-            return (np.bincount(value.row.ravel(), outer, rows) @ matrix).reshape(inner)
 
-        weight = lift(pull_back, weight, value.matrix)
-        return collect(value.inner, weight if is_live(weight) else compact(weight), inner, guards)
-    try:
-        return [
-            piece
-            for atoms, coefficient in polynomial(value).items()
-            for piece in _monomial(atoms, times(weight, coefficient), shape, guards)
+def _pulled_back(value: Mapped, weight: Known, findings: Findings) -> list[Factor]:
+    """Move the weights from the rows of a linear map to what it acts on."""
+    scalar, weight = split_product(weight, (1,) * len(value.shape))
+    scalar = np.reshape(scalar, ()) if is_symbolic(scalar) else scalar
+    weight, shape = np.ravel(np.broadcast_to(weight, value.row.shape)), value.row.shape
+    tables = [leaf for leaf in leaves(value.inner) if not is_known(leaf)]
+    single = all(isinstance(x, Table) and len(x.sites) == 1 for x in tables)
+    if single and isinstance(value.inner, Expression) and _moves(value) and is_linear(value.inner):
+        # Go all the way to the sites, past a matrix of products that would have to be recomputed.
+        offset, parts = affine(replace(value, shape=shape), shape)
+        totals = [part.whole() for part in parts]
+        terms = [
+            (x.table, product(None if x.matrix is None else x.matrix.T, weight)) for x in totals
         ]
-    except Unsupported:
-        if value in (atoms[0] for atoms in polynomial(value) if len(atoms) == 1):
-            raise
-        return _nonlinear(value, weight, shape, guards)
+        terms.append((offset, weight))
+    else:
+        by_row = product(selection(value.row.reshape(-1, 1), value.matrix.shape[0]).T, weight)
+        weight = np.reshape(product(value.matrix.T, by_row), shape_of(value.inner))
+        terms = [(value.inner, weight if is_symbolic(weight) else compact(weight))]
+    return [x for own, w in terms for x in collect(own, times(scalar, w), shape_of(own), findings)]
 
 
-def _summed(weight: Known, shape: tuple[int, ...], kept: tuple[int, ...]) -> Known:
+def _constraints(value: Expression) -> Iterator[Value]:
+    """Write ``switch(a & b, x, -inf)``, with x linear, as x plus a constraint for each of a and b.
+
+    Then x stays in cheap factors, and a chain can meet the constraints one at a time.
+    """
+    if not (isinstance(value.op, ps.Switch) and has_sums(value)):
+        return
+    condition, *branches = value.inputs
+    barred = [bool(is_known(x) and not is_symbolic(x) and np.all(x == -np.inf)) for x in branches]
+    if sum(barred) != 1 or not is_linear(kept := branches[barred[0]]):
+        return
+    if not is_known(kept) or np.any(current(kept)) or is_symbolic(kept):
+        yield kept
+    outcomes = [
+        x if bars else np.zeros((1,) * len(value.shape))
+        for x, bars in zip(branches, barred, strict=True)
+    ]
+    pending = [condition]
+    while pending:
+        item = pending.pop()
+        joins = isinstance(getattr(item, "op", None), ps.OR if barred[0] else ps.AND)
+        if joins and item.dtype == "bool":
+            pending += item.inputs
+        else:
+            yield apply(ps.switch, [item, *outcomes], "float64")
+
+
+def _summed(weight: Known, shape: Shape, kept: Shape) -> Known:
     """Add up the weights of elements that are copies of one, along axes where ``kept`` is 1."""
     kept = (1,) * (len(shape) - len(kept)) + kept
     axes = tuple(axis for axis, length in enumerate(shape) if kept[axis] != length)
     if not axes:
         return weight
-    if np.size(current(weight)) == 1:
+    if np.size(weight) == 1:
         return times(weight, float(math.prod(shape[axis] for axis in axes)))
-    return lift(lambda w: np.broadcast_to(w, shape).sum(axes, keepdims=True), weight)
+    return np.sum(np.broadcast_to(weight, shape), axes, keepdims=True)
 
 
-def _factors(table: Table, weight: Known, shape: tuple[int, ...]) -> Factors:
+def _tables(table: Table, weight: Known, shape: Shape) -> Tables:
     kept = np.broadcast_shapes(table.row.shape, *(sites.shape for sites in table.sites))
+    kept = (1,) * (len(shape) - len(kept)) + kept
     kept = tuple(own if length else 0 for own, length in zip(kept, shape, strict=True))
+    scalar, weight = split_product(weight, (1,) * len(shape))
     weight, table = _summed(weight, shape, kept), replace(table, shape=kept)
-    uniform = np.size(current(weight)) == 1
-    weight = lift(lambda w: np.ravel(w) if uniform else table.flat(w), weight)
+    weight = np.ravel(weight) if np.size(weight) == 1 else table.flat(weight)
     used: slice | np.ndarray = slice(None)
-    if not is_live(weight) and not weight.all():
+    if not is_symbolic(weight) and not weight.all():
         used = np.flatnonzero(weight)
         weight = weight[used]
     row = table.flat(table.row)[used]
     sites = tuple(table.flat(own)[used] for own in table.sites)
-    return Factors(Table(row.shape, sites, row, table.values), weight)
+    weight = np.ravel(scalar) * weight if is_symbolic(scalar) else weight
+    return Tables(Table(row.shape, sites, row, table.values), weight)
 
 
-def _multiply(*factors: np.ndarray) -> np.ndarray:
-    return functools.reduce(np.multiply, factors[1:], factors[0].astype(float, copy=False))
+def _multiply(first: Known, *others: Known) -> Known:
+    return functools.reduce(np.multiply, others, first.astype(float, copy=False))
 
 
 def _by_site(tables: list[Table]) -> tuple[Table, ...]:
@@ -97,93 +163,58 @@ def _by_site(tables: list[Table]) -> tuple[Table, ...]:
     shared: dict[tuple[int, ...], Known] = {}
     products = []
     for group in groups.values():
-        product = group[0] if len(group) == 1 else combine(_multiply, group, 4096)
-        if all(table.row is product.row for table in group):
+        own = group[0] if len(group) == 1 else combine(_multiply, group, MAX_PRODUCT_ASSIGNMENTS)
+        if all(table.row is own.row for table in group):
             key = tuple(id(table.values) for table in group)
-            product = replace(product, values=shared.setdefault(key, product.values))
-        products.append(product)
+            own = replace(own, values=shared.setdefault(key, own.values))
+        products.append(own)
     return tuple(products)
 
 
 def _monomial(
-    atoms: tuple[Value, ...], weight: Known, shape: tuple[int, ...], guards: Guards
-) -> list[Piece]:
-    if not atoms:
-        return collect(1.0, weight, shape, guards)
-    if len(atoms) == 1:
-        if isinstance(atoms[0], Expression):
-            return _nonlinear(atoms[0], weight, shape, guards)
-        return collect(atoms[0], weight, shape, guards)
+    atoms: tuple[Value, ...], weight: Known, shape: Shape, findings: Findings
+) -> list[Factor]:
+    if len(atoms) < 2:
+        return collect(atoms[0] if atoms else 1.0, weight, shape, findings)
+    if np.abs(current(weight)).max(initial=0) > MAX_EXPANDED_WEIGHT:
+        raise Unsupported("a product is too heavy to expand")
     if not any(map(has_sums, atoms)):
-        tables = [tabulate(atom, 4096) for atom in atoms]
-        try:
-            return collect(combine(_multiply, tables, 4096), weight, shape, guards)
-        except Unsupported:
-            atoms = _by_site(tables)  # with long alphabets, a quadratic form can still serve
+        tables = [tabulate(atom, MAX_PRODUCT_ASSIGNMENTS) for atom in atoms]
+        if math.prod(merge_sites(tables)[1]) <= MAX_PRODUCT_ASSIGNMENTS:
+            try:
+                return collect(combine(_multiply, tables), weight, shape, findings)
+            except Unsupported:
+                pass
+        atoms = _by_site(tables)  # with long alphabets, a quadratic form can still serve
     if len(atoms) != 2:
         raise Unsupported("a product is neither a table nor a quadratic form")
     left = affine(atoms[0], shape)
     right = left if atoms[1] is atoms[0] else affine(atoms[1], shape)
-    pieces = bilinear(left[1], right[1], weight, shape)
+    factors = bilinear(left[1], right[1], weight, shape)
     # (a + A s)(b + B s) is A s B s + a (b + B s) + b (a + A s) - a b.
-    offsets = [lift(np.reshape, offset, shape) for offset, _ in (left, right)]
+    offsets = [np.reshape(offset, shape) for offset, _ in (left, right)]
     for offset, other in zip(offsets, atoms[::-1], strict=True):
-        if is_live(offset) or offset.any():
-            pieces += collect(other, times(weight, offset), shape, guards)
-    return pieces + collect(times(*offsets), times(weight, -1.0), shape, guards)
+        if is_symbolic(offset) or offset.any():
+            factors += collect(other, times(weight, offset), shape, findings)
+    return factors + collect(times(*offsets), times(weight, -1.0), shape, findings)
 
 
-def _nonlinear(
-    value: Expression, weight: Known, shape: tuple[int, ...], guards: Guards
-) -> list[Piece]:
-    """Tabulate an expression if each element has few sites, or else compile it as a link."""
-    limit = 4096
+def _nonlinear(value: Expression, weight: Known, shape: Shape, findings: Findings) -> list[Factor]:
+    """Tabulate an expression if each element has few sites, or else make it a link."""
+    limit = MAX_PRODUCT_ASSIGNMENTS
     if has_sums(value):
-        # A table is rebuilt whole at each refresh, and a link is not.
-        limit = 16 if _changes(value) else 256
+        limit = MAX_MOVING_SUM_ASSIGNMENTS if _moves(value) else MAX_SUM_ASSIGNMENTS
     try:
         table = tabulate(value, limit)
     except Unsupported:
-        return [_link(value, weight, shape, guards)]
-    return collect(table, weight, shape, guards)
+        return [to_link(value, _summed(weight, shape, value.shape), findings)]
+    return collect(table, weight, shape, findings)
 
 
-def _changes(value: Value) -> bool:
+def _moves(value: Value) -> bool:
     return any(
-        is_live(leaf.matrix) or _changes(leaf.inner)
+        is_symbolic(leaf.matrix) or _moves(leaf.inner)
         if isinstance(leaf, Mapped)
-        else is_live(as_table(leaf).values if isinstance(leaf, Table) else leaf)
+        else is_symbolic(leaf.values if isinstance(leaf, Table) else leaf)
         for leaf in leaves(value)
     )
-
-
-def _identity(leaf: Any) -> Hashable:
-    sources = (leaf.values,) if isinstance(leaf, Table) else (leaf.matrix, leaf.inner)
-    indices = [leaf.row, *getattr(leaf, "sites", ())]
-    return *map(id, sources), *((index.shape, index.tobytes()) for index in indices)
-
-
-def _link(value: Expression, weight: Known, shape: tuple[int, ...], guards: Guards) -> Link:
-    weight, shape = _summed(weight, shape, value.shape), value.shape
-    if not (isinstance(weight, float) and weight == 1):
-        weighted = Expression(shape, ps.mul, (weight, value), "float64")
-        counts = lift(np.not_equal, weight, 0)
-        value = Expression(shape, ps.switch, (counts, weighted, np.zeros(())), "float64")
-    # Indexing copies a predictor, and all the copies that hold the same rows are one.
-    numbers: dict[Hashable, int] = {}
-    predictors: dict[int, int] = {}
-    offsets: list[Known] = []
-    parts = []
-    for leaf in itertools.filterfalse(is_known, leaves(value)):
-        predictor = predictors[id(leaf)] = numbers.setdefault(_identity(leaf), len(numbers))
-        if predictor < len(offsets):
-            continue
-        offset, own_parts = affine(leaf, shape)
-        offsets.append(offset)
-        for part in own_parts:
-            if not guards.hold(lambda x: np.isfinite(x).all(), part.table.values):
-                raise Unsupported("an infinite value enters a linear predictor")
-            parts.append((predictor, compose(part.outer, part.inner), part.table))
-    function, parameters = compile_link(value, predictors)
-    arguments = lift(Arguments, math.prod(shape), *parameters)
-    return Link(function, arguments, lift(lambda *rows: np.stack(rows), *offsets), tuple(parts))

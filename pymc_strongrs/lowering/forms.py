@@ -1,7 +1,6 @@
 """Arrays that depend on many sites: linear maps, and elementwise expressions left unevaluated."""
 
 import functools
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,17 +9,21 @@ import numpy as np
 import pytensor.scalar as ps
 from scipy import sparse
 
-from pymc_strongrs.core.evaluate import elementwise_function
-from pymc_strongrs.lowering.live import Known, Unsupported, current, fixed, is_live, lift
-from pymc_strongrs.lowering.tables import (
-    MAX_ASSIGNMENTS,
-    Table,
-    as_table,
-    combine,
+from pymc_strongrs.core.arrays import padded_rows
+from pymc_strongrs.graph.matrices import Matrix, entries_of, is_sparse, row_counts
+from pymc_strongrs.graph.parameters import (
+    Known,
     compact,
-    merge_sites,
+    current,
+    elementwise,
+    is_symbolic,
+    positions,
+    rearranged,
     unbroadcast,
 )
+from pymc_strongrs.graph.table import Table
+from pymc_strongrs.lowering.findings import Unsupported
+from pymc_strongrs.lowering.tables import MAX_ASSIGNMENTS, as_table, combine, merge_sites
 
 MAX_SUMMANDS = 64  # in a sum that is turned into a table
 
@@ -31,7 +34,7 @@ class Mapped:
 
     shape: tuple[int, ...]
     row: np.ndarray
-    matrix: Known
+    matrix: Matrix
     inner: "Value"
     dtype: str
 
@@ -54,9 +57,14 @@ def is_known(value: Value) -> bool:
     return not isinstance(value, Table | Mapped | Expression)
 
 
+def is_moving_scalar(value: Value) -> bool:
+    """Tell whether a value is one number that follows other variables."""
+    return is_symbolic(value) and unbroadcast(value).size == 1
+
+
 def shape_of(value: Value) -> tuple[int, ...]:
     """Return the shape of any value."""
-    return np.shape(current(value)) if is_known(value) else value.shape
+    return getattr(value, "shape", ())
 
 
 def dtype_of(value: Value) -> str:
@@ -83,24 +91,9 @@ def has_sums(value: Value) -> bool:
     return any(isinstance(leaf, Mapped) for leaf in leaves(value))
 
 
-def mapped(matrix: Known, inner: Value, shape: tuple[int, ...], dtype: str) -> Mapped:
+def mapped(matrix: Matrix, inner: Value, shape: tuple[int, ...], dtype: str) -> Mapped:
     """Multiply a flattened value by a matrix."""
-    return Mapped(shape, np.arange(math.prod(shape)).reshape(shape), matrix, inner, dtype)
-
-
-def selection(columns: np.ndarray, count: int) -> sparse.csr_array:
-    """Return the matrix whose row r adds up the entries ``columns[r]`` of ``count``."""
-    rows, width = columns.shape
-    entries = np.ones(columns.size), columns.ravel(), np.arange(rows + 1) * width
-    return sparse.csr_array(entries, shape=(rows, count))
-
-
-def padded_rows(matrix: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
-    """Return each row's columns and entries. Short rows repeat their first column, with a 0."""
-    counts = np.diff(matrix.indptr)
-    present = np.arange(counts.max(initial=1)) < counts[:, None]
-    places = matrix.indptr[:-1, None] + np.arange(present.shape[1]) * present
-    return np.append(matrix.indices, 0)[places], np.append(matrix.data, 0)[places] * present
+    return Mapped(shape, positions(shape), matrix, inner, dtype)
 
 
 def moved(value: Value, move: Callable[[np.ndarray], np.ndarray]) -> Value:
@@ -119,9 +112,9 @@ def moved(value: Value, move: Callable[[np.ndarray], np.ndarray]) -> Value:
                 if id(child) not in done:
                     done[id(child)] = follow(child)
             return replace(item, shape=shape, inputs=tuple(done[id(c)] for c in item.inputs))
-        if item is not value and unbroadcast(current(item)).size == 1:
-            return lift(lambda x: unbroadcast(x).reshape((1,) * len(shape)), item)
-        return lift(lambda x: np.asarray(move(np.broadcast_to(x, before))), item)
+        if item is not value and unbroadcast(item).size == 1:
+            return np.reshape(unbroadcast(item), (1,) * len(shape))
+        return rearranged(item, before, move)
 
     return follow(value)
 
@@ -134,9 +127,9 @@ def broadcast(value: Value, shape: tuple[int, ...]) -> Value:
 def apply(op: ps.ScalarOp, inputs: list[Value], dtype: str) -> Value:
     """Apply an elementwise operation: at once if that joins no sites, else as an `Expression`."""
     if all(map(is_known, inputs)):
-        return lift(elementwise_function(op, dtype), *inputs)
+        return elementwise(op, dtype)(*inputs)
     shape = np.broadcast_shapes(*map(shape_of, inputs))
-    settled = [unbroadcast(x) if is_known(x) and not is_live(x) else None for x in inputs]
+    settled = [unbroadcast(x) if is_known(x) and not is_symbolic(x) else None for x in inputs]
     if isinstance(op, ps.Second):
         return broadcast(inputs[1], shape)
     if isinstance(op, ps.Pow) and settled[1] is not None and (settled[1] == 2).all():
@@ -154,8 +147,10 @@ def apply(op: ps.ScalarOp, inputs: list[Value], dtype: str) -> Value:
         joins = len(merge_sites(tables)[0]) > max(len(table.sites) for table in tables)
         # Kept apart, the known factor of `X * z` can become the matrix of a linear predictor.
         spreads = isinstance(op, ps.Mul) and all(table.shape != shape for table in tables)
-        if not (joins or spreads):
-            return combine(elementwise_function(op, dtype), inputs)
+        # And a moving scalar can become the weight of a table that does not move.
+        scales = isinstance(op, ps.Mul) and any(map(is_moving_scalar, inputs))
+        if not (joins or spreads or scales):
+            return combine(elementwise(op, dtype), inputs)
     return Expression(shape, op, tuple(inputs), dtype)
 
 
@@ -166,7 +161,7 @@ def tabulate(value: Value, limit: int = MAX_ASSIGNMENTS) -> Table:
     def visit(item: Value) -> Any:
         if id(item) not in done:
             if isinstance(item, Expression):
-                function = elementwise_function(item.op, item.dtype)
+                function = elementwise(item.op, item.dtype)
                 table = combine(function, [visit(child) for child in item.inputs], limit)
                 done[id(item)] = replace(table, shape=item.shape)
             else:
@@ -177,30 +172,23 @@ def tabulate(value: Value, limit: int = MAX_ASSIGNMENTS) -> Table:
 
 
 def _tabulate_sum(value: Mapped, limit: int) -> Table:
-    matrix = current(value.matrix)
-    dense = not sparse.issparse(matrix)
-    if dense and is_live(value.matrix):
-        counts = np.full(len(matrix), matrix.shape[1])
-    else:
-        counts = (fixed(value.matrix, "a sparse matrix") != 0).sum(axis=1)
-    width = int(counts.max(initial=1))
-    if width > MAX_SUMMANDS or not matrix.shape[1]:
+    matrix = value.matrix
+    is_plain = not (is_sparse(matrix) or is_symbolic(matrix))
+    counts = np.count_nonzero(matrix, axis=1) if is_plain else row_counts(matrix)
+    if (width := int(counts.max(initial=1))) > MAX_SUMMANDS or not matrix.shape[1]:
         raise Unsupported(f"a sum of {width} terms is too long for a table")
-    if is_live(value.matrix):
-        columns, weights = np.broadcast_to(np.arange(width), matrix.shape), value.matrix
-    else:
-        matrix = sparse.csr_array(matrix, copy=True)
-        matrix.sum_duplicates()
-        matrix.eliminate_zeros()
-        columns, weights = padded_rows(matrix)
+    entries = entries_of(matrix)
+    numbered = np.arange(1, len(entries.row) + 1), (entries.row, entries.column)
+    columns, numbers = padded_rows(sparse.csr_array(numbered, shape=matrix.shape))
+    weights = np.concatenate([np.zeros(1), entries.data])
 
     def summand(k: int) -> Table:
         inner = tabulate(moved(value.inner, lambda x: np.take(x, columns[:, k])), limit)
-        weight = lift(lambda w: w[:, k], weights)
+        weight = weights[numbers[:, k]]
         return combine(lambda x, w: np.where(w != 0, x * w, 0.0), [inner, weight], limit)
 
     total = functools.reduce(
-        lambda a, b: combine(np.add, [a, b], limit), map(summand, range(width))
+        lambda a, b: combine(np.add, [a, b], limit), map(summand, range(columns.shape[1]))
     )
-    total = replace(total, values=lift(np.asarray, total.values, value.dtype))
+    total = replace(total, values=total.values.astype(value.dtype))
     return total.moved(lambda index: index[value.row], value.shape)

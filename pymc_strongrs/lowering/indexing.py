@@ -10,7 +10,10 @@ import numpy as np
 import pytensor.scalar as ps
 from scipy import sparse
 
+from pymc_strongrs.graph.matrices import product
+from pymc_strongrs.graph.parameters import current, is_symbolic, positions, unbroadcast
 from pymc_strongrs.lowering.algebra import is_linear
+from pymc_strongrs.lowering.findings import Findings, Unsupported, fixed
 from pymc_strongrs.lowering.forms import (
     Value,
     apply,
@@ -23,12 +26,7 @@ from pymc_strongrs.lowering.forms import (
     shape_of,
     tabulate,
 )
-from pymc_strongrs.lowering.live import Unsupported, fixed, is_live, lift
-from pymc_strongrs.lowering.tables import combine, concatenate, look_up, unbroadcast
-
-
-def _positions(shape: tuple[int, ...], offset: int = 0) -> np.ndarray:
-    return np.arange(offset, offset + math.prod(shape)).reshape(shape)
+from pymc_strongrs.lowering.tables import combine, concatenate, look_up
 
 
 def _plain(entry: Any) -> Any:
@@ -40,9 +38,21 @@ def _plain(entry: Any) -> Any:
     return fixed(entry, "an index")
 
 
-def index(array: Value, where: Sequence[Any]) -> Value:
+def _wrapped(entry: Value, length: int, findings: Findings) -> Value:
+    """Count an index from the start of its axis, and note where it leaves the axis."""
+    table = tabulate(entry)
+    if not findings.assume(
+        np.all((table.used_values() >= -length) & (table.used_values() < length))
+    ):
+        findings.overruns.append((replace(table, values=current(table.values)), length))
+        if is_symbolic(table.values):
+            raise Unsupported("an index that follows other variables can leave its axis")
+    return replace(table, values=table.values.astype(np.intp) % length)
+
+
+def index(array: Value, where: Sequence[Any], findings: Findings) -> Value:
     """Return ``array[where]``, in which the array, the indices or both depend on sites."""
-    varies = [not is_known(entry) or is_live(entry) for entry in where]
+    varies = [not is_known(entry) or is_symbolic(entry) for entry in where]
     if all(map(is_known, where)):
         where = tuple(map(_plain, where))
         return moved(array, lambda x: np.asarray(x[where]))
@@ -50,7 +60,7 @@ def index(array: Value, where: Sequence[Any]) -> Value:
     if any(dtype_of(where[axis]) == "bool" for axis in advanced):
         raise Unsupported("a boolean mask is combined with sites")
     lengths = shape_of(array)
-    array = lift(unbroadcast, array) if is_known(array) else tabulate(array)
+    array = unbroadcast(array) if is_known(array) else tabulate(array)
     stored = shape_of(array)
 
     # The flat position with every varying index at 0, then each such index's share of it.
@@ -58,7 +68,7 @@ def index(array: Value, where: Sequence[Any]) -> Value:
         np.zeros(shape_of(entry), int) if vary else _plain(entry)
         for entry, vary in zip(where, varies, strict=True)
     )
-    position: Any = np.asarray(np.broadcast_to(_positions(stored), lengths)[at_zero])
+    position: Any = np.asarray(np.broadcast_to(positions(stored), lengths)[at_zero])
     shape = position.shape
     joint = max(len(shape_of(where[axis])) for axis in advanced)
     before = advanced[0] if advanced[-1] - advanced[0] < len(advanced) else 0
@@ -67,14 +77,12 @@ def index(array: Value, where: Sequence[Any]) -> Value:
         own = shape_of(where[axis])
         placed = (1,) * (before + joint - len(own)) + own + (1,) * (len(shape) - before - joint)
         entry = moved(where[axis], functools.partial(np.reshape, shape=placed))
-        shares.append((axis, entry if is_known(entry) else tabulate(entry)))
+        shares.append((axis, _wrapped(entry, lengths[axis], findings)))
 
     def add_shares(total: np.ndarray, *entries: np.ndarray) -> np.ndarray:
         for (axis, _), entry in zip(shares, entries, strict=True):
             if stored[axis] > 1:
-                total = total + entry.astype(np.intp) % lengths[axis] * math.prod(
-                    stored[axis + 1 :]
-                )
+                total = total + entry * math.prod(stored[axis + 1 :])
         return total
 
     return look_up(array, combine(add_shares, [position, *(entry for _, entry in shares)]))
@@ -83,10 +91,10 @@ def index(array: Value, where: Sequence[Any]) -> Value:
 def gather(parts: Sequence[Value], arrange: Callable[..., np.ndarray], dtype: str) -> Value:
     """Build an array from elements of several, placed as ``arrange`` places their positions."""
     offsets = np.cumsum([0] + [math.prod(shape_of(part)) for part in parts]).tolist()
-    source = arrange(*map(_positions, map(shape_of, parts), offsets))
+    source = arrange(*map(positions, map(shape_of, parts), offsets))
     if not any(map(has_sums, parts)):
         joined = concatenate([tabulate(part) for part in parts])
-        joined = replace(joined, values=lift(np.asarray, joined.values, dtype))
+        joined = replace(joined, values=joined.values.astype(dtype))
         return joined.moved(lambda x: np.asarray(x[source]), source.shape)
     if not all(map(is_linear, parts)):
         return _select(parts, source, offsets, dtype)
@@ -117,17 +125,25 @@ def _scatter(
     size = math.prod(shape), math.prod(shape_of(value))
     matrix = sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=size)
     if is_known(value):
-        return lift(lambda x: (matrix @ np.ravel(x)).reshape(shape).astype(dtype), value)
+        return np.reshape(product(matrix, np.ravel(value)), shape).astype(dtype)
     return mapped(matrix, value, shape, dtype)
 
 
 def update(
-    array: Value, new: Value, where: Sequence[Any], sets: bool, repeats_add: bool, dtype: str
+    array: Value,
+    new: Value,
+    where: Sequence[Any],
+    sets: bool,
+    repeats_add: bool,
+    dtype: str,
+    findings: Findings,
 ) -> Value:
     """Return a copy of ``array`` after ``array[where] = new``, or ``+= new``."""
     shape = shape_of(array)
     if sets and len(shape) == len(where) == 2 and not is_known(where[1]):
-        return _set_one_in_each_row(array, new, where[0], where[1], dtype)
+        return _set_one_in_each_row(
+            array, new, where[0], _wrapped(where[1], shape[1], findings), dtype
+        )
     where = tuple(map(_plain, where))
 
     def assign(old: np.ndarray, replacement: np.ndarray) -> np.ndarray:
@@ -136,7 +152,7 @@ def update(
 
     if sets:
         return gather([array, new], assign, dtype)
-    rows = np.asarray(_positions(shape)[where])
+    rows = np.asarray(positions(shape)[where])
     if not repeats_add and len(np.unique(rows)) < rows.size:
         raise Unsupported("an increment ignores repeated indices")
     added = _scatter(broadcast(new, rows.shape), rows.ravel(), np.arange(rows.size), shape, dtype)
@@ -149,7 +165,6 @@ def _set_one_in_each_row(array: Value, new: Value, rows: Any, columns: Value, dt
     if not np.array_equal(_plain(rows), np.arange(count)):
         raise Unsupported("the sites choose which elements are updated")
     column, new = (moved(x, lambda a: np.broadcast_to(a, count)[:, None]) for x in (columns, new))
-    column = apply(ps.mod, [column, np.full((1, 1), width)], "int64")
     return apply(
         ps.switch, [apply(ps.eq, [column, np.arange(width)[None]], "bool"), new, array], dtype
     )

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
+import pytensor.sparse.basic as sparse_basic
 import pytensor.sparse.math as sparse_ops
 import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
@@ -25,9 +26,20 @@ from pytensor.tensor.extra_ops import CumOp, Repeat
 from pytensor.tensor.math import All, Sum
 from pytensor.tensor.reshape import JoinDims, SplitDims
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+from scipy import sparse
 
 from pymc_strongrs.core.evaluate import is_matmul, leaf_value, node_function
+from pymc_strongrs.graph.matrices import Entries
+from pymc_strongrs.graph.parameters import (
+    Known,
+    Parameter,
+    current,
+    elementwise,
+    is_symbolic,
+    rearranged,
+)
 from pymc_strongrs.lowering import indexing, sums
+from pymc_strongrs.lowering.findings import Findings, Unsupported, fixed
 from pymc_strongrs.lowering.forms import (
     Value,
     apply,
@@ -37,7 +49,7 @@ from pymc_strongrs.lowering.forms import (
     shape_of,
     tabulate,
 )
-from pymc_strongrs.lowering.live import Guards, Unsupported, current, fixed, lift
+from pymc_strongrs.lowering.tables import MAX_SUM_ASSIGNMENTS, expanded, from_expanded
 
 _UNCHANGED = TypeCastingOp | basic.ScalarFromTensor | basic.TensorFromScalar | SpecifyShape
 _REARRANGING = DimShuffle | Reshape | JoinDims | SplitDims | basic.ExtractDiag | Repeat
@@ -46,8 +58,8 @@ _REARRANGING = DimShuffle | Reshape | JoinDims | SplitDims | basic.ExtractDiag |
 class Interpreter:
     """The abstract values of graph variables, given those of the inputs."""
 
-    def __init__(self, inputs: dict[Variable, Value], guards: Guards) -> None:
-        self.values, self.guards = dict(inputs), guards
+    def __init__(self, inputs: dict[Variable, Value], findings: Findings) -> None:
+        self.values, self.findings = dict(inputs), findings
         self._outermost: set[Apply] = set()
 
     def term(self, graph: Variable) -> Value:
@@ -80,16 +92,12 @@ class Interpreter:
         inputs = [self.value(var) for var in node.inputs]
         if isinstance(op, Shape | Shape_i):
             lengths = shape_of(inputs[0])
-            self.guards.hold(lambda x: not is_known(x) or np.shape(x) == lengths, inputs[0])
             return [np.array(lengths if isinstance(op, Shape) else lengths[op.i], np.int64)]
         if isinstance(op, OpFromGraph):
-            inner = Interpreter(dict(zip(op.inner_inputs, inputs, strict=True)), self.guards)
+            inner = Interpreter(dict(zip(op.inner_inputs, inputs, strict=True)), self.findings)
             return [inner.value(var) for var in op.inner_outputs]
         if all(map(is_known, inputs)):
-            result = lift(node_function(node), *inputs)
-            if len(node.outputs) == 1:
-                return [result]
-            return [lift(list.__getitem__, result, k) for k in range(len(node.outputs))]
+            return _known_outputs(node, inputs, self.findings)
         if len(node.outputs) > 1:
             raise Unsupported(f"{op} has several outputs")
         return [self._rule(node, inputs)]
@@ -102,7 +110,7 @@ class Interpreter:
         if isinstance(op, _UNCHANGED):
             return first
         if isinstance(op, CheckAndRaise) and all(map(is_known, rest)):
-            if self.guards.hold(lambda *holds: all(holds), *rest):
+            if all(self.findings.assume(np.all(holds)) for holds in rest):
                 return first
         elif isinstance(op, basic.Alloc) and all(map(is_known, rest)):
             return broadcast(first, tuple(int(fixed(length, "a shape")) for length in rest))
@@ -110,23 +118,26 @@ class Interpreter:
             function, arguments = node_function(node), [fixed(x, "a shape") for x in rest]
             return moved(first, lambda x: function(x, *arguments))
         elif isinstance(op, subtensor.Subtensor | subtensor.AdvancedSubtensor):
-            return indexing.index(first, subtensor.unflatten_index_variables(rest, op.idx_list))
+            where = subtensor.unflatten_index_variables(rest, op.idx_list)
+            return indexing.index(first, where, self.findings)
         elif isinstance(op, subtensor.IncSubtensor | subtensor.AdvancedIncSubtensor):
             where = subtensor.unflatten_index_variables(rest[1:], op.idx_list)
             repeats_add = not (op.set_instead_of_inc or getattr(op, "ignore_duplicates", False))
-            return indexing.update(first, rest[0], where, op.set_instead_of_inc, repeats_add, dtype)
+            return indexing.update(
+                first, rest[0], where, op.set_instead_of_inc, repeats_add, dtype, self.findings
+            )
         elif isinstance(op, basic.Join):
             return indexing.gather(inputs, lambda *parts: np.concatenate(parts, op.axis), dtype)
         elif isinstance(op, basic.MakeVector):
             return indexing.gather(inputs, lambda *parts: np.stack(parts), dtype)
         elif isinstance(op, CAReduce):
-            return sums.reduce(first, op.scalar_op, op.axis, dtype, self.guards)
+            return sums.reduce(first, op.scalar_op, op.axis, dtype, self.findings)
         elif isinstance(op, CumOp) and op.mode == "add":
             return sums.cumulative_sum(first, op.axis, dtype)
         elif is_matmul(op) or isinstance(op, sparse_ops.StructuredDot | sparse_ops.Dot):
             return sums.matmul(first, rest[0], dtype)
         elif isinstance(op, Blockwise):
-            return _blockwise(node, inputs)
+            return _blockwise(node, inputs, self.findings)
         raise Unsupported(f"there is no rule for {op}")
 
     def _check(self, node: Apply) -> Value:
@@ -135,16 +146,18 @@ class Interpreter:
         for condition in map(self.value, _conditions(node.inputs[1:])):
             try:
                 outcomes = (
-                    condition if is_known(condition) else tabulate(condition, 256).used_values()
+                    condition
+                    if is_known(condition)
+                    else tabulate(condition, MAX_SUM_ASSIGNMENTS).used_values()
                 )
-                if self.guards.hold(np.all, outcomes):
+                if self.findings.assume(np.all(outcomes)):
                     continue
             except Unsupported:
                 pass
             if is_known(condition):
-                condition = lift(np.all, condition)
+                condition = np.all(condition)
             if extra := list(range(len(shape_of(result)), len(shape_of(condition)))):
-                condition = sums.reduce(condition, ps.and_, extra, "bool", self.guards)
+                condition = sums.reduce(condition, ps.and_, extra, "bool", self.findings)
             # In a sum, one impossible element is as good as all of them.
             lengths, own = shape_of(result), shape_of(condition)
             padded = (1,) * (len(lengths) - len(own)) + own
@@ -158,6 +171,47 @@ class Interpreter:
             impossible = np.full((1,) * len(lengths), -np.inf)
             result = apply(ps.switch, [condition, result, impossible], "float64")
         return result
+
+
+def _known_outputs(node: Apply, inputs: Sequence[Known], findings: Findings) -> list[Known]:
+    """Run a node that no site affects, and extend the expressions of those inputs that move."""
+    op, first = node.op, inputs[0] if inputs else None
+    if any(isinstance(x, Entries) for x in inputs):
+        raise Unsupported(f"{op} takes a sparse matrix that follows other variables")
+    if is_symbolic(*inputs) and len(node.outputs) == 1:
+        if isinstance(op, Elemwise):
+            return [elementwise(op.scalar_op, node.outputs[0].dtype)(*inputs)]
+        if isinstance(op, _UNCHANGED):
+            return [first]
+        if isinstance(op, DimShuffle):
+            return [rearranged(first, first.shape, node_function(node))]
+    result = node_function(node)(*map(current, inputs))
+    values = result if len(node.outputs) > 1 else [result]
+    if not is_symbolic(*inputs):
+        return values
+
+    def symbol(var: Variable, known: Known) -> Variable:
+        if not is_symbolic(known):
+            return var.type.make_constant(known)
+        is_scalar = isinstance(var.type, ps.ScalarType)
+        return pt.scalar_from_tensor(known.expression) if is_scalar else known.expression
+
+    outputs = op.make_node(*map(symbol, node.inputs, inputs)).outputs
+    return [_parameter(var, value, findings) for var, value in zip(outputs, values, strict=True)]
+
+
+def _parameter(var: Variable, value: Any, findings: Findings) -> Known:
+    """Pair an expression with its value, and assume that its shape or pattern stays."""
+    if sparse.issparse(value):
+        data, indices, _, _ = sparse_basic.csm_properties(var)
+        findings.assume(np.all(_parameter(indices, value.indices, findings) == value.indices))
+        own = value.tocoo()
+        return Entries(own.row, own.col, Parameter.of(data, value.data), value.shape)
+    if not isinstance(var.type, pt.TensorType | ps.ScalarType):
+        raise Unsupported(f"{var.owner.op} follows a variable outside this step")
+    if None in (var := pt.as_tensor(var)).type.shape:
+        findings.assume(np.all(Parameter.of(var.shape, np.shape(value)) == np.shape(value)))
+    return Parameter.of(var, value)
 
 
 def _conditions(variables: Sequence[Variable]) -> Iterator[Variable]:
@@ -181,7 +235,7 @@ def _summed_nodes(var: Variable) -> Iterator[Apply]:
         var = var.owner.inputs[0]
 
 
-def _blockwise(node: Apply, inputs: list[Value]) -> Value:
+def _blockwise(node: Apply, inputs: list[Value], findings: Findings) -> Value:
     """Run a batched operation, such as a triangular solve, for every assignment at once."""
     unknown = [k for k, value in enumerate(inputs) if not is_known(value)]
     batch = node.op.batch_ndim(node)
@@ -200,16 +254,16 @@ def _blockwise(node: Apply, inputs: list[Value]) -> Value:
         ):
             raise Unsupported(f"{node.op.core_op} mixes many sites")
     arrays = [
-        tables[k].expanded(range(batch, len(tables[k].shape)))
+        expanded(tables[k], range(batch, len(tables[k].shape)))
         if k in tables
-        else lift(np.expand_dims, x, tuple(range(len(sites))))
+        else np.reshape(x, (1,) * len(sites) + x.shape)
         for k, x in enumerate(inputs)
     ]
     symbols = [
-        pt.tensor(dtype=var.dtype, shape=[1 if n == 1 else None for n in current(array).shape])
+        pt.tensor(dtype=var.dtype, shape=[1 if n == 1 else None for n in array.shape])
         for var, array in zip(node.inputs, arrays, strict=True)
     ]
-    values = lift(node_function(node.op.make_node(*symbols)), *arrays)
+    [values] = _known_outputs(node.op.make_node(*symbols), arrays, findings)
     core = (1,) * (node.outputs[0].ndim - batch)
     shape = np.broadcast_shapes(*(shape_of(x)[:batch] for x in inputs)) + core
-    return table.with_expanded(values, [own.reshape(own.shape + core) for own in sites], shape)
+    return from_expanded(values, [own.reshape(own.shape + core) for own in sites], shape)

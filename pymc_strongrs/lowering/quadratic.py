@@ -1,15 +1,24 @@
 """Products of two linear functions of the sites."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
-from pymc_strongrs.kernels.couplings import DENSE_FRACTION
-from pymc_strongrs.lowering.algebra import LOW_RANK, Part, compose, distinct_columns, times
-from pymc_strongrs.lowering.live import Known, Unsupported, current, is_live, lift
-from pymc_strongrs.lowering.pieces import Factors, Piece, Quadratic
-from pymc_strongrs.lowering.tables import Table, combine
+from pymc_strongrs.graph.factors import Factor, Quadratic, Tables, Totals
+from pymc_strongrs.graph.matrices import (
+    DENSE_FRACTION,
+    Matrix,
+    dense,
+    diagonal,
+    entries_of,
+    is_sparse,
+    product,
+    row_counts,
+)
+from pymc_strongrs.graph.parameters import Known, is_symbolic, split_product, times
+from pymc_strongrs.graph.table import Table
+from pymc_strongrs.lowering.algebra import LOW_RANK, Part, distinct_columns
+from pymc_strongrs.lowering.findings import Unsupported
+from pymc_strongrs.lowering.tables import MAX_PRODUCT_ASSIGNMENTS, combine
 
 MAX_GRAM_ENTRIES = 2**27
 MAX_REFRESH_WORK = 2**22  # multiplications, where the matrix has to follow other variables
@@ -17,109 +26,104 @@ MAX_REFRESH_WORK = 2**22  # multiplications, where the matrix has to follow othe
 
 def bilinear(
     left: list[Part], right: list[Part], weight: Known, shape: tuple[int, ...]
-) -> list[Piece]:
-    """Return pieces that add up to ``sum(weight * left * right)``."""
-    if np.size(current(weight)) == 1:
-        scale, diagonal = lift(lambda w: float(np.ravel(w)[0]), weight), None
-    else:
-        scale = 1.0
-        diagonal = lift(lambda w: sparse.diags_array(np.broadcast_to(w, shape).ravel()), weight)
+) -> list[Factor]:
+    """Return factors that add up to ``sum(weight * left * right)``."""
+    scale, weight = (
+        (weight, 1.0) if np.size(weight) == 1 else split_product(weight, (1,) * len(shape))
+    )
+    rows = None if isinstance(weight, float) else diagonal(np.ravel(np.broadcast_to(weight, shape)))
     pairs = (_on_common_columns(a.narrowed(), b.narrowed()) for a in left for b in right)
-    return [piece for a, b in pairs for piece in _product(a, b, diagonal, scale)]
+    return [factor for a, b in pairs for factor in _product(a, b, rows, np.reshape(scale, ()))]
 
 
 def _on_common_columns(a: Part, b: Part) -> tuple[Part, Part]:
     """Give two selections from one variable the same table, which halves the form's size."""
-    related = a.inner is None and b.inner is None and a.table.values is b.table.values
-    if not related or _same_totals(a, b):
+    one, other = a.totals.table, b.totals.table
+    related = a.totals.matrix is None and b.totals.matrix is None and one.values is other.values
+    if not related or _same(a.totals, b.totals):
         return a, b
-    sites, row = np.append(a.table.sites, b.table.sites), np.append(a.table.row, b.table.row)
-    both = distinct_columns(Table(row.shape, (sites,), row, a.table.values), row.shape)
-    if both.table.values is not a.table.values:
+    sites, row = np.append(one.sites, other.sites), np.append(one.row, other.row)
+    both = distinct_columns(Table(row.shape, (sites,), row, one.values), row.shape)
+    if both.totals.table.values is not one.values:
         return a, b
     picking = sparse.eye_array(len(row), format="csr") if both.outer is None else both.outer
     return (
-        Part(both.table, compose(a.outer, picking[: a.width])),
-        Part(both.table, compose(b.outer, picking[a.width :])),
+        Part(both.totals, product(a.outer, picking[: len(a.totals)])),
+        Part(both.totals, product(b.outer, picking[len(a.totals) :])),
     )
 
 
-def _row_counts(part: Part) -> np.ndarray:
-    outer = current(part.outer)
-    if outer is None:
-        return np.ones(part.width)
-    if sparse.issparse(outer):
-        return np.diff(outer.tocsr().indptr).astype(float)
-    return np.full(len(outer), float(outer.shape[1]))
-
-
-def _same_totals(a: Part, b: Part) -> bool:
+def _same(a: Totals, b: Totals) -> bool:
     return (
-        a.inner is b.inner
+        a.matrix is b.matrix
         and a.table.values is b.table.values
         and np.array_equal(a.table.sites, b.table.sites)
         and np.array_equal(a.table.row, b.table.row)
     )
 
 
-def _product(a: Part, b: Part, diagonal: Known, scale: Known) -> list[Piece]:
-    work = _row_counts(a) @ _row_counts(b)
-    changes = is_live(a.outer, b.outer, diagonal)
-    if min(work, a.width * b.width) > MAX_GRAM_ENTRIES or (changes and work > MAX_REFRESH_WORK):
-        raise Unsupported("the matrix of a quadratic form would be too costly")
-    gram = compose(
-        None if a.outer is None else lift(lambda m: m.T, a.outer), compose(diagonal, b.outer)
+def _product(left: Part, right: Part, rows: Matrix, scale: Known) -> list[Factor]:
+    a, b = left.totals, right.totals
+    counts = (
+        np.ones(len(x.totals)) if x.outer is None else row_counts(x.outer) for x in (left, right)
     )
-    gram = sparse.eye_array(a.width) if gram is None else gram
+    work, moves = (
+        np.dot(*(x.astype(float) for x in counts)),
+        is_symbolic(left.outer, right.outer, rows),
+    )
+    if min(work, len(a) * len(b)) > MAX_GRAM_ENTRIES or (moves and work > MAX_REFRESH_WORK):
+        raise Unsupported("the matrix of a quadratic form would be too costly")
+    gram = product(None if left.outer is None else left.outer.T, product(rows, right.outer))
+    gram = sparse.eye_array(len(a)) if gram is None else gram
 
-    if a.inner is None and b.inner is None and max(a.width, b.width) > LOW_RANK:
-        matrix = current(gram)
-        filled = matrix.nnz if sparse.issparse(matrix) else np.count_nonzero(matrix)
-        if filled < DENSE_FRACTION * a.width * b.width and not changes:
-            return [_pairs(a, b, sparse.coo_array(matrix), scale)]
-    if (a.width + b.width) ** 2 > 4 * MAX_GRAM_ENTRIES or (
-        changes and a.width * b.width > MAX_REFRESH_WORK
+    direct = a.matrix is None and b.matrix is None
+    if direct and max(len(a), len(b)) > LOW_RANK:
+        filled = row_counts(gram).sum() if is_sparse(gram) or moves else np.count_nonzero(gram)
+        if filled < DENSE_FRACTION * len(a) * len(b):
+            return [_pairs(a, b, gram, scale)]
+    if (len(a) + len(b)) ** 2 > 4 * MAX_GRAM_ENTRIES or (
+        moves and len(a) * len(b) > MAX_REFRESH_WORK
     ):
         raise Unsupported("the matrix of a quadratic form would be too large")
 
-    shared = _same_totals(a, b)
-
-    def symmetric(matrix: Any) -> np.ndarray:
-        half = (matrix.toarray() if sparse.issparse(matrix) else matrix) / 2
-        if shared:
-            return np.ascontiguousarray(half + half.T)
-        return np.block([[np.zeros((a.width,) * 2), half], [half.T, np.zeros((b.width,) * 2)]])
-
-    form = Quadratic((a,) if shared else (a, b), lift(symmetric, gram), scale)
-    if changes or a.inner is not None or b.inner is not None or min(a.width, b.width) <= LOW_RANK:
+    half = dense(gram) / 2
+    if _same(a, b):
+        form = Quadratic((a,), half + half.T, scale)
+    else:
+        upper = np.concatenate([np.zeros((len(a),) * 2), half], 1)
+        lower = np.concatenate([half.T, np.zeros((len(b),) * 2)], 1)
+        form = Quadratic((a, b), np.concatenate([upper, lower]), scale)
+    if moves or not direct or min(len(a), len(b)) <= LOW_RANK:
         return [form]
     return _all_to_all(form) or [form]
 
 
-def _all_to_all(form: Quadratic) -> list[Piece]:
+def _all_to_all(form: Quadratic) -> list[Factor]:
     """Write a form that couples all pairs alike in terms of sums over sites, if it is one."""
-    matrix, width = form.matrix, form.parts[0].width
+    matrix, width = form.matrix, len(form.totals[0])
     coupling = matrix[0, -1]
-    parts = tuple(Part(part.table, inner=np.ones((1, part.width))) for part in form.parts)
-    if len(parts) == 2:
+    sums = tuple(Totals(own.table, np.ones((1, len(own)))) for own in form.totals)
+    if len(sums) == 2:
         alike = (matrix[:width, width:] == coupling).all()
-        return [Quadratic(parts, coupling * (1 - np.eye(2)), form.scale)] if alike else []
+        return [Quadratic(sums, coupling * (1 - np.eye(2)), form.scale)] if alike else []
     excess = matrix.diagonal() - coupling
     if np.count_nonzero(matrix != coupling) != np.count_nonzero(excess):
         return []
-    squares = combine(lambda x: np.square(x, dtype=float), [parts[0].table])
+    squares = combine(lambda x: x.astype(float) * x, [sums[0].table])
     return [
-        Quadratic(parts, np.array([[coupling]]), form.scale),
-        Factors(squares, times(form.scale, excess)),
+        Quadratic(sums, np.array([[coupling]]), form.scale),
+        Tables(squares, times(form.scale, excess)),
     ]
 
 
-def _pairs(a: Part, b: Part, matrix: sparse.coo_array, scale: Known) -> Factors:
-    if _same_totals(a, b):
-        matrix = (sparse.triu(matrix) + sparse.tril(matrix, -1).T).tocoo()
+def _pairs(a: Totals, b: Totals, matrix: Matrix, scale: Known) -> Tables:
+    if _same(a, b) and not is_symbolic(matrix):
+        matrix = sparse.coo_array(matrix)
+        matrix = sparse.triu(matrix) + sparse.tril(matrix, -1).T
+    entries = entries_of(matrix)
     ends = [
-        part.table.moved(lambda x, at=at: x[at], at.shape)  # type: ignore[misc]
-        for part, at in ((a, matrix.row), (b, matrix.col))
+        own.table.moved(lambda x, at=at: x[at], at.shape)  # type: ignore[misc]
+        for own, at in ((a, entries.row), (b, entries.column))
     ]
-    table = combine(lambda x, y: np.multiply(x, y, dtype=float), ends, 4096)
-    return Factors(table.flattened(), times(scale, matrix.data))
+    table = combine(lambda x, y: x.astype(float) * y, ends, MAX_PRODUCT_ASSIGNMENTS)
+    return Tables(table.flattened(), times(scale, entries.data))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 from numpy.typing import ArrayLike
 from pymc.model.fgraph import clone_model
 from pytensor.graph import Variable
@@ -28,7 +29,11 @@ def copy_model(model: pm.Model) -> pm.Model:
 def put_data(model: pm.Model, name: str, value: ArrayLike, dims: Any = None) -> Variable:
     """Add a data variable, or give an existing one a new value."""
     if name not in model.named_vars:
-        return pm.Data(name, np.asarray(value), dims=dims, model=model)
+        value = np.asarray(value)
+        # In single precision PyMC would cut integers to 16 bits, and site numbers would wrap.
+        precision = pytensor.config.floatX if value.dtype.kind == "f" else "float64"
+        with pytensor.config.change_flags(floatX=precision):
+            return pm.Data(name, value, dims=dims, model=model)
     if model[name] not in model.data_vars:
         raise ValueError(f"The name {name!r} is needed for data about the signal. Rename yours.")
     model[name].set_value(np.asarray(value, model[name].dtype))

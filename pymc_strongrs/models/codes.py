@@ -17,6 +17,7 @@ from pymc_strongrs.core.variables import support_of
 from pymc_strongrs.models.alist import read_alist
 from pymc_strongrs.models.common import (
     PriorLike,
+    add_array,
     add_data,
     add_signal,
     finish,
@@ -93,7 +94,7 @@ def ldgm(
     else:
         raise ValueError("observed needs checks=, the sites that each observation describes.")
     with new_model() as model:
-        negative = (~_add_bits(prior, n))[pm.Data("checks", rows)].sum(axis=1) % 2
+        negative = (~_add_bits(prior, n))[add_array("checks", rows)].sum(axis=1) % 2
         flip = pm.Data("noise", check_range("noise", noise, 0, 1))
         data = add_data(as_bits(observed), (len(rows),), int)
         pm.Bernoulli("y", pt.switch(negative, flip, 1 - flip), observed=data)
@@ -166,7 +167,7 @@ def ldpc(
     with new_model() as model:
         flip = pm.Data("noise", check_range("noise", noise, 0, 1))
         sigma = add_signal(pm.Bernoulli.dist(flip), matrix.shape[1], sites=site_names(checks, 1))
-        errors = sigma[pm.Data("checks", bits)] * pm.Data("check_mask", present.astype(int))
+        errors = sigma[add_array("checks", bits)] * add_array("check_mask", present.astype(int))
         data = add_data(as_bits(observed), (len(bits),), int)
         pm.Bernoulli("y", (errors.sum(axis=1) % 2).astype("float64"), observed=data)
     return finish(model, observed, rng)
@@ -214,7 +215,7 @@ def planted_sat(
     check_range("k", k, 1, 8)
     require_entries(len(rows) * 4**k / 4, f"{len(rows):,} clauses of {k} literals")
     with new_model() as model:
-        pattern = (_add_bits(prior, n)[pm.Data("clauses", rows)] * 2 ** np.arange(k)).sum(axis=1)
+        pattern = (_add_bits(prior, n)[add_array("clauses", rows)] * 2 ** np.arange(k)).sum(axis=1)
         others = pt.as_tensor((1 - np.eye(2**k)) / (2**k - 1))
         pm.Categorical("y", others[pattern], observed=add_data(observed, (len(rows),), int))
     return finish(model, observed, rng)

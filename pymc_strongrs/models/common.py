@@ -10,7 +10,7 @@ from pytensor.tensor import TensorVariable
 
 from pymc_strongrs.core.resources import require_memory
 from pymc_strongrs.core.variables import find_signal
-from pymc_strongrs.modelling.marks import mark_signal
+from pymc_strongrs.modelling.marks import mark_signal, put_data
 from pymc_strongrs.modelling.planting import plant_in_place
 from pymc_strongrs.modelling.spin import Spin
 from pymc_strongrs.models.inputs import as_numbers
@@ -44,6 +44,11 @@ def add_signal(
     return model.register_rv(change_dist_size(prior, n), name, dims=dims)
 
 
+def add_array(name: str, values: np.ndarray) -> TensorVariable:
+    """Add data, which may be site numbers, to the model on the context stack."""
+    return put_data(pm.modelcontext(None), name, values)
+
+
 def add_data(
     observed: ArrayLike | None, shape: tuple[int, ...], dtype: type = float
 ) -> TensorVariable:
@@ -55,7 +60,7 @@ def add_data(
         raise ValueError(f"observed must have shape {shape}, got {values.shape}.")
     if dtype is int and (values % 1).any():
         raise ValueError("observed must hold whole numbers, since the likelihood is discrete.")
-    return pm.Data("y_data", values.astype(dtype))
+    return add_array("y_data", values.astype(dtype))
 
 
 def finish(model: pm.Model, observed: ArrayLike | None, rng: np.random.Generator) -> pm.Model:

@@ -16,6 +16,7 @@ from pymc_strongrs.modelling.marks import mark_truth
 from pymc_strongrs.modelling.spin import Spin
 from pymc_strongrs.models.common import (
     PriorLike,
+    add_array,
     add_data,
     add_signal,
     finish,
@@ -84,7 +85,7 @@ def censored_block_model(
         sigma = add_signal(prior, n)
         if sigma.dtype.startswith("float"):
             raise ValueError("Edges compare labels, so the prior must be discrete, like 'ising'.")
-        sites = pm.Data("sites", ends)
+        sites = add_array("sites", ends)
         flip = pm.Data("noise", check_range("noise", noise, 0, 1))
         agree = pt.eq(sigma[sites[0]], sigma[sites[1]])
         data = add_data(as_bits(observed), ends.shape[1:], int)
@@ -173,7 +174,7 @@ def communities(graph: Any, groups: int = 2, contrast: float | None = None) -> p
             affinity = pm.Deterministic("affinity", free[place], dims=("group", "other_group"))
         else:
             affinity = contrast_affinity(groups, contrast)
-        sites = pm.Data("sites", ends)
+        sites = add_array("sites", ends)
         degrees = np.bincount(ends.ravel(), minlength=len(nodes))
         weights = pm.Data("weights", degrees / np.sqrt(max(ends.size, 1)), dims="node")
         rates = (
@@ -236,9 +237,10 @@ def stochastic_block_model(
             nodes, ends = simple_graph("observed", observed)
             if len(nodes) != n:
                 raise ValueError(f"n is {n}, but the observed graph has {len(nodes)} nodes.")
-            model.add_coord("node", nodes)
-            labels = add_labels(groups, shape=n, dims="node")
-        sites, absent = pm.Data("sites", ends), pt.log1p(-chance)
+            named = list(nodes) != list(range(n))
+            model.add_coords({"node": nodes} if named else {})
+            labels = add_labels(groups, shape=n, dims="node" if named else None)
+        sites, absent = add_array("sites", ends), pt.log1p(-chance)
         pm.Potential("edges", (pt.log(chance) - absent)[labels[sites[0]], labels[sites[1]]])
         pm.Potential("all_pairs", sum_over_pairs(labels, pt.ones(n), absent, groups))
     return with_signal(model)

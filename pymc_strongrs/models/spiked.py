@@ -13,6 +13,7 @@ from pymc_strongrs.core.arguments import check_count, check_range
 from pymc_strongrs.core.seeding import generator
 from pymc_strongrs.models.common import (
     PriorLike,
+    add_array,
     add_data,
     add_signal,
     finish,
@@ -57,7 +58,7 @@ def _add_spike(
             )
         if not observed.any() and np.nan_to_num(whole[tuple(tuples[::-1])]).any():
             raise ValueError("observed is read above its diagonal, where it is 0. Transpose it.")
-    sites = pm.Data("sites", tuples)
+    sites = add_array("sites", tuples)
     spike = math.prod((x[sites[axis]] for axis in range(1, order)), start=x[sites[0]])
     scale = pm.math.sqrt(pm.Data("snr", check_range("snr", snr)) / float(n) ** (order - 1))
     pm.Normal("y", scale * spike, 1.0, observed=add_data(observed, (entries,)))

@@ -1,18 +1,29 @@
-"""Many chains on one lowered model, behind one interface for both kernels."""
+"""Many chains under one plan, behind one interface for both kernels."""
 
 import functools
 import itertools
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
+from pymc_strongrs.graph.factor_graph import FactorGraph
 from pymc_strongrs.kernels import alphabets, ising, problem
+from pymc_strongrs.kernels.layout import AlphabetArrays
+from pymc_strongrs.kernels.polynomial import SpinArrays
 from pymc_strongrs.kernels.random import seed_streams
 from pymc_strongrs.kernels.vector import lanes_of
-from pymc_strongrs.lowering.lowered import Lowered
+from pymc_strongrs.sampling.plan import Plan
 from pymc_strongrs.sampling.threads import Task, Threads
 
 MAX_ANNEALING_SWEEPS = 2048
+
+
+def state_dtype(graph: FactorGraph) -> type:
+    """Return the narrowest dtype for draws of a graph's states. Continuous sites give values."""
+    if graph.is_continuous:
+        return np.float64
+    return np.int8 if graph.width <= np.iinfo(np.int8).max else np.int16
 
 
 class Chains(ABC):
@@ -26,8 +37,8 @@ class Chains(ABC):
         Whether proposals may adapt.
     """
 
-    def __init__(self, lowered: Lowered, count: int, threads: Threads) -> None:
-        self.lowered, self.threads = lowered, threads
+    def __init__(self, plan: Plan, count: int, threads: Threads) -> None:
+        self.plan, self.threads = plan, threads
         self.beta, self.tuning = np.ones(count), False
 
     def __len__(self) -> int:
@@ -100,10 +111,11 @@ class SpinChains(KernelChains):
     """Groups of chains in the vectorised kernel."""
 
     def __init__(
-        self, lowered: Lowered, states: np.ndarray, streams: np.ndarray, threads: Threads
+        self, plan: Plan, states: np.ndarray, streams: np.ndarray, threads: Threads
     ) -> None:
-        super().__init__(lowered, len(states), threads)
-        assert lowered.couplings is not None
+        super().__init__(plan, len(states), threads)
+        assert isinstance(plan.arrays, SpinArrays)
+        self._couplings = plan.arrays.couplings
         self._width = ising.LANES if len(states) > 1 else 1
         self._groups = []
         if len(states) == 1:
@@ -111,17 +123,18 @@ class SpinChains(KernelChains):
         for first in range(0, len(states), self._width):
             chosen = np.minimum(first + np.arange(self._width), len(states) - 1)
             own = streams[np.minimum(first + np.arange(ising.LANES), len(streams) - 1)]
-            self._groups.append(ising.allocate(lowered.couplings, states[chosen], own))
-            ising.start(lowered.couplings, self._groups[-1])
-        self._tasks_per_stage = len(self._groups)
+            self._groups.append(ising.allocate(self._couplings, states[chosen], own))
+            ising.start(self._couplings, self._groups[-1])
+        self._tasks_per_stage, self._lanes = len(self._groups), lanes_of(self._width)
+        self._calls = plan.calls(ising.Group(self._couplings, self._groups[0], self._lanes))
 
     def _tasks(self, sweeps: int, draws: np.ndarray, first: int, scores: np.ndarray) -> list[Task]:
         tasks: list[Task] = []
         for number, group in enumerate(self._groups):
             own = slice(number * self._width, (number + 1) * self._width)
             group.beta[: len(self.beta[own])] = self.beta[own]
-            arguments = group, sweeps, draws[own], first, scores[own], lanes_of(self._width)
-            tasks.append(functools.partial(ising.advance, self.lowered.couplings, *arguments))
+            arguments = group, self._calls, sweeps, draws[own], first, scores[own], self._lanes
+            tasks.append(functools.partial(ising.advance, self._couplings, *arguments))
         return tasks
 
     def states(self, chains: np.ndarray) -> np.ndarray:
@@ -139,25 +152,41 @@ class AlphabetChains(KernelChains):
     """Chains shared out among threads in the kernel for any alphabet."""
 
     def __init__(
-        self, lowered: Lowered, states: np.ndarray, streams: np.ndarray, threads: Threads
+        self, plan: Plan, states: np.ndarray, streams: np.ndarray, threads: Threads
     ) -> None:
-        super().__init__(lowered, len(states), threads)
+        super().__init__(plan, len(states), threads)
+        assert isinstance(plan.arrays, AlphabetArrays)
+        self._arrays, work = plan.arrays, max((move.work for move in plan.moves), default=0)
         self._states = np.zeros((len(states), states.shape[1] + 1), np.int32)
         self._states[:, :-1] = states
         self._streams = streams.copy()
-        bounds = np.linspace(0, len(states), min(threads.count, len(states)) + 1).astype(int)
+        bounds = (
+            np.linspace(0, len(states), min(threads.count, len(states)) + 1).astype(int).tolist()
+        )
         self._shares = [
-            (slice(first, last), problem.allocate(lowered.problem))
+            (slice(first, last), problem.allocate(self._arrays.problem, work))
             for first, last in itertools.pairwise(bounds)
         ]
-        self._tasks_per_stage = len(self._shares)
+        self._tasks_per_stage, whole = len(self._shares), self._arrays.problem
+        choices = problem.Choices(*(every[0] for every in whole.choices))
+        chain = whole, choices, self._shares[0][1], self._states[0], self._streams[0]
+        self._calls = plan.calls(problem.Chain(*chain, 1.0, 1.0))
+
+    def advance(self, *arguments: Any) -> np.ndarray:  # type: ignore[override]
+        """Do as `Chains.advance`, and raise any error that the model's log-density raised."""
+        scores = super().advance(*arguments)
+        for _, scratch in self._shares:
+            self._arrays.raise_fault(scratch)
+        return scores
 
     def _tasks(self, sweeps: int, draws: np.ndarray, first: int, scores: np.ndarray) -> list[Task]:
         return [
             functools.partial(
                 alphabets.advance,
-                self.lowered.problem,
+                self._arrays.problem,
                 scratch,
+                self._calls,
+                own.start,
                 self._states[own],
                 self._streams[own],
                 self.beta[own],
@@ -180,12 +209,6 @@ class AlphabetChains(KernelChains):
     def reseed(self, rng: np.random.Generator) -> None:
         """Do as `KernelChains.reseed`."""
         self._streams[:] = seed_streams(rng, 1)
-
-
-def constraint_price(beta: np.ndarray) -> np.ndarray:
-    """Return what the kernel charges for each broken constraint."""
-    with np.errstate(divide="ignore"):
-        return np.minimum(-np.log1p(-beta), alphabets.HARD)
 
 
 def log_density(scores: np.ndarray) -> np.ndarray:

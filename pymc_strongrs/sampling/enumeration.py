@@ -7,14 +7,16 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 from numpy.typing import ArrayLike
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from pymc_strongrs.core.arguments import check_count
+from pymc_strongrs.core.support import label_multioverlap
 from pymc_strongrs.core.variables import find_signal, require_finite
-from pymc_strongrs.kernels.alphabets import enumerate_states
-from pymc_strongrs.kernels.problem import allocate
-from pymc_strongrs.lowering.lowered import Lowered
-from pymc_strongrs.lowering.sites import find_blocks
+from pymc_strongrs.kernels.layout import AlphabetArrays
+from pymc_strongrs.lowering.latents import find_latents
+from pymc_strongrs.lowering.lower import lower
+from pymc_strongrs.sampling.chains import log_density
+from pymc_strongrs.sampling.spill import Spill
 from pymc_strongrs.sampling.traces import dataset
 
 MAX_STATES = 2**22
@@ -42,7 +44,9 @@ def exact(
     -------
     xarray.Dataset
         ``log_evidence``, the log of the summed density; ``magnetization``, each site's posterior
-        mean with the support mapped onto [-1, 1]; and ``multioverlap`` (2.24) over ``order``.
+        mean with the support mapped onto [-1, 1]; ``marginals``, the probability of each ``value``
+        at each site; and ``multioverlap`` (2.24) over ``order``. Unordered labels have no
+        ``magnetization``.
 
     Examples
     --------
@@ -57,31 +61,41 @@ def exact(
     orders = [check_count("Each order", order) for order in orders]
     signal, support = find_signal(model, var_name, alphabet)
     require_finite(model, alphabet)
-    blocks = find_blocks(model, model.free_RVs, alphabet or {})
-    bits = sum(block.default.size * math.log2(len(block.alphabet)) for block in blocks)
+    latents = find_latents(model, model.free_RVs, alphabet or {})
+    bits = sum(x.default.size * math.log2(len(x.alphabet)) for x in latents)
     if bits > math.log2(MAX_STATES):
         raise ValueError(
             f"The model has 2**{bits:.4g} states, and exact enumerates at most "
             f"2**{math.log2(MAX_STATES):.0f}. Use sample_replicas."
         )
 
-    lowered = Lowered(model, model.free_RVs, alphabets=alphabet)
-    levels = lowered.levels.tolist()
-    log_density = np.empty(math.prod(levels))
-    enumerate_states(lowered.problem, allocate(lowered.problem), log_density)
-    if log_density.max() == -np.inf:
+    graph = lower(model, alphabets=alphabet)
+    Spill(model, model.free_RVs, alphabet or {}).check()
+    levels = graph.levels.tolist()
+    weights = np.empty(math.prod(levels))
+    whole = np.array([0, len(levels)]), np.arange(len(levels)), np.array([0, len(weights)])
+    peak = log_density(AlphabetArrays(graph).tabulate(*whole, weights))
+    if peak == -np.inf:
         raise ValueError("Every state is impossible. Check the data and the constraints.")
-    log_evidence = logsumexp(log_density)
-    probability = np.exp(log_density - log_evidence)
 
-    [block] = (block for block in lowered.blocks if block.name == signal.name)
-    marginals = [
-        probability.reshape(-1, levels[site], math.prod(levels[:site])).sum(axis=(0, 2))
-        for site in range(len(levels))[block.span]
-    ]
-    means = (np.array(marginals) @ support.to_spins(block.alphabet)).reshape(block.shape)
-    result = dataset(model, {signal.name: means}, ()).rename({signal.name: "magnetization"})
-    return result.assign_coords(order=orders).assign(
-        log_evidence=log_evidence,
-        multioverlap=("order", [np.mean(means**order) for order in orders]),
+    [own] = (latent for latent in graph.latents if latent.name == signal.name)
+    probability = softmax(weights)
+    marginals = np.reshape(
+        [
+            probability.reshape(-1, levels[site], math.prod(levels[:site])).sum(axis=(0, 2))
+            for site in range(len(levels))[own.span]
+        ],
+        (*own.shape, -1),
     )
+    means = marginals @ support.to_spins(own.alphabet)
+    result = dataset(model, {signal.name: means}, ()).rename({signal.name: "magnetization"})
+    overlaps = [
+        label_multioverlap(marginals, order) if support.unordered else np.mean(means**order)
+        for order in orders
+    ]
+    result = result.assign_coords(order=orders, value=own.alphabet).assign(
+        marginals=((*result["magnetization"].dims, "value"), marginals),
+        log_evidence=peak + logsumexp(weights),
+        multioverlap=("order", overlaps),
+    )
+    return result.drop_vars("magnetization") if support.unordered else result

@@ -13,14 +13,16 @@ from scipy.special import logsumexp
 from pymc_strongrs.core.arguments import check_count
 from pymc_strongrs.core.resources import available_cores, progress_bar
 from pymc_strongrs.core.seeding import generator
+from pymc_strongrs.core.terms import term_values
 from pymc_strongrs.core.variables import find_signal, require_finite
-from pymc_strongrs.lowering.layout import single_site_terms
-from pymc_strongrs.lowering.lowered import Lowered
-from pymc_strongrs.lowering.terms import term_values
+from pymc_strongrs.graph.factors import arity
+from pymc_strongrs.lowering.lower import lower
 from pymc_strongrs.modelling.marks import stored_truths
 from pymc_strongrs.sampling import warmup
+from pymc_strongrs.sampling.planner import Planner
 from pymc_strongrs.sampling.run import Run
-from pymc_strongrs.sampling.starts import NO_FEASIBLE_STATE, draw_starts
+from pymc_strongrs.sampling.spill import Spill
+from pymc_strongrs.sampling.starts import no_feasible_state, replica_starts
 from pymc_strongrs.sampling.tempering import Tempered
 from pymc_strongrs.sampling.threads import Threads
 
@@ -79,11 +81,12 @@ def free_entropy(
     if var_name is not None:
         find_signal(model, var_name, alphabet)
     require_finite(model, alphabet)
-    lowered, truths = Lowered(model, model.free_RVs, alphabets=alphabet), stored_truths(model)
+    graph, truths = lower(model, alphabets=alphabet), stored_truths(model)
+    Spill(model, model.free_RVs, alphabet or {}).check()
     controls = replicas // 4 if truths else 0
-    starts = draw_starts(lowered, truths, replicas - controls, controls, rng)
+    starts = replica_starts(graph, truths, [None] * (replicas - controls), controls, rng)
     with Threads(cores) as threads, progress_bar(progressbar) as progress:
-        run = Run(lowered, starts, rng, threads, True, progress)
+        run = Run(Planner(graph).tempered(), starts, rng, threads, progress)
         settled = run.warm_up(None, warmup.MAX_SWEEPS).outcome == "settled"
         ladder = run.chains
         assert isinstance(ladder, Tempered)
@@ -96,18 +99,19 @@ def free_entropy(
 
     feasible = ladder.scores[:, -1, 2] == 0
     if feasible.sum() < 2:
-        names = [block.name for block in lowered.blocks]
-        raise pm.exceptions.SamplingError(NO_FEASIBLE_STATE.format(names=names))
+        raise no_feasible_state(graph)
     if not settled or not feasible.all() or ladder.rejection.max() > 0.95:
         warnings.warn(
             "The ladders disagree or barely overlap, as they do at a first-order transition or in "
             "a very large model, so ln Z may be off by more than its error. Try a smaller model.",
             stacklevel=2,
         )
-    constant, unary = single_site_terms(lowered.pieces, lowered.levels)
+    tempered = set(graph.tempered_singles)
+    singles = graph.single_site_terms([x for x in graph.factors if x not in tempered])
+    constant = sum(np.sum(x.summands(np.zeros(1, int))) for x in graph.factors if not arity(x))
     mean, mcse = _bridge(sums[:, feasible])
-    result = xr.Dataset({"mean": constant + logsumexp(unary, axis=1).sum() + mean, "mcse": mcse})
-    if truths and len(lowered.blocks) == 1:
+    result = xr.Dataset({"mean": constant + logsumexp(singles, axis=1).sum() + mean, "mcse": mcse})
+    if truths and len(graph.latents) == 1:
         data = (value for name, value in term_values(model, truths).items() if name not in truths)
         result["information"] = sum(data) - result["mean"]
     return result

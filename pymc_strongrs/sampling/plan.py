@@ -1,30 +1,85 @@
-"""The settings of one call to `sample_replicas`."""
+"""How a graph is to be sampled: in which kernel, by which moves, and why."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from pymc_strongrs.core.resources import require_memory
+import numba
+import numpy as np
+
+from pymc_strongrs.graph.factor_graph import FactorGraph, Term
+from pymc_strongrs.graph.factors import Factor, General, Link, Quadratic, Tables, arity
+from pymc_strongrs.graph.ties import Ties
+from pymc_strongrs.kernels.layout import AlphabetArrays
+from pymc_strongrs.kernels.polynomial import SpinArrays
+from pymc_strongrs.moves.base import Move
+
+_BY_COST = [Tables, Quadratic, Link, General]
 
 
-@dataclass(frozen=True)
-class Plan:
-    """Checked arguments of `sample_replicas`. None leaves a choice to the sampler."""
+def _costliest(term: Term) -> Factor | None:
+    return max(term.factors, key=lambda x: (_BY_COST.index(type(x)), arity(x)), default=None)
 
-    replicas: int
-    controls: int
-    draws: int
-    tune: int | None
-    max_tune: int
-    sweeps: int | None
-    cores: int
-    tempering: bool | int | None
-    progressbar: bool
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan(Mapping[str, str]):
+    """Each term's costliest route, by the term's name. Printing it gives the whole plan.
+
+    The routes are "few-site factors", "quadratic form", "linear predictor" and "general".
+
+    Attributes
+    ----------
+    arrays : SpinArrays or AlphabetArrays
+        The graph, laid out for the chosen kernel.
+    moves : tuple of Move
+        Applied in this order in every sweep.
+    ties : Ties
+        Those that no move solves exactly.
+    tempering : bool or int
+        Whether each replica has a ladder of heated chains, or the number of its rungs.
+    finding : str
+        Why there is tempering, or none.
+    """
+
+    arrays: SpinArrays | AlphabetArrays
+    moves: tuple[Move, ...]
+    ties: Ties
+    tempering: bool | int = False
+    finding: str = ""
 
     @property
-    def chains(self) -> int:
-        """Replicas and controls together."""
-        return self.replicas + self.controls
+    def graph(self) -> FactorGraph:
+        """What is sampled."""
+        return self.arrays.graph
 
-    def require_trace(self, bytes_per_chain: float) -> None:
-        """Refuse a trace that would not fit in memory."""
-        remedy = "Store fewer draws, with more sweeps= between them."
-        require_memory(self.chains * bytes_per_chain, "The trace", remedy)
+    @property
+    def vectorised(self) -> bool:
+        """Whether replicas are swept together, as the lanes of a vector."""
+        return isinstance(self.arrays, SpinArrays)
+
+    def calls(self, chain: tuple) -> np.ndarray:
+        """Return the moves as a kernel takes them, compiled for chains like the given one."""
+        addresses = [move.addresses(numba.typeof(chain)) for move in self.moves]
+        return np.array(addresses, np.intp).reshape(-1, 2)
+
+    def __getitem__(self, name: str) -> str:
+        return (_costliest({term.name: term for term in self.graph.terms}[name]) or Tables).route
+
+    def __iter__(self) -> Iterator[str]:
+        return (term.name for term in self.graph.terms)
+
+    def __len__(self) -> int:
+        return len(self.graph.terms)
+
+    def __repr__(self) -> str:
+        # repr keeps a control character in a name from reaching the terminal.
+        names = [name if name.isprintable() else repr(name) for name in self]
+        width, factors = max(map(len, names), default=0), map(_costliest, self.graph.terms)
+        lines = [
+            f"{name:{width}}  {(factor or Tables).route:16}  {factor or 'the same in every state'}"
+            for name, factor in zip(names, factors, strict=True)
+        ]
+        lines.append(
+            f"Kernel: {'vectorised over replicas' if self.vectorised else 'one replica at a time'}"
+        )
+        lines += [f"{type(move).__name__}: {move.reason}" for move in self.moves]
+        return "\n".join([*lines, self.finding] if self.finding else lines)

@@ -15,15 +15,15 @@ from pymc_strongrs.core.resources import available_cores
 from pymc_strongrs.core.seeding import generator
 from pymc_strongrs.core.support import Support
 from pymc_strongrs.core.variables import default_values, find_signal, is_discrete
-from pymc_strongrs.lowering.live import Unsupported
 from pymc_strongrs.modelling.marks import stored_truths
 from pymc_strongrs.sampling import traces, warmup
-from pymc_strongrs.sampling.plan import Plan
-from pymc_strongrs.sampling.with_kernels import sample_with_kernels
+from pymc_strongrs.sampling.settings import Settings
+from pymc_strongrs.sampling.with_kernels import sample_with_kernels, whole_graph
 from pymc_strongrs.sampling.with_pymc import sample_with_pymc
 
-DRAWS_RANGE = (50, 250)  # by default, as many as fit in DEFAULT_TRACE_BYTES
+DRAWS_RANGE = (50, 250)  # by default, as many as fit in DEFAULT_TRACE_BYTES when they are compact
 DEFAULT_TRACE_BYTES = 2**28
+SCORE_BYTES = 64  # for each draw
 
 
 def sample_replicas(
@@ -40,6 +40,7 @@ def sample_replicas(
     tempering: bool | int | None = None,
     max_tune: int = warmup.MAX_SWEEPS,
     alphabet: ArrayLike | Mapping[str, ArrayLike] | None = None,
+    compact: bool = False,
     random_seed: RandomState = None,
     progressbar: bool = True,
 ) -> xr.DataTree:
@@ -59,7 +60,7 @@ def sample_replicas(
     replicas : int, default 32
         The number of chains.
     draws : int, optional
-        Draws for each chain. By default 250, or down to 50 where the trace would pass 256 MB.
+        Draws for each chain. By default 250, or down to 50 beyond about 30,000 sites.
     tune : int, optional
         Warm-up sweeps. By default the kernels watch the chains until they agree and have stopped
         drifting, and `pm.sample` takes 500 steps.
@@ -74,18 +75,22 @@ def sample_replicas(
         and reveal a state that the replicas cannot find.
     tempering : bool or int, optional
         Run parallel tempering, for rugged posteriors; an integer fixes the number of temperatures.
-        By default it is used only where hard constraints tie several sites together.
+        By default it is used only where constraints keep chains apart in spite of all moves.
     max_tune : int, default 4096
         The cap on a watched warm-up, in sweeps. Reaching it gives a warning.
     alphabet : array_like or dict of them by name, optional
-        The values of a signal that does not declare them.
+        The values of a signal that does not declare them. They must hold its whole posterior.
+    compact : bool, default False
+        Store whole numbers in the narrowest dtype that holds them, often int8. Cast such draws
+        before any arithmetic: ``draw @ draw`` wraps around.
     random_seed : int or numpy.random.Generator, optional
     progressbar : bool, default True
 
     Returns
     -------
     xarray.DataTree
-        An ArviZ trace with one chain for each replica. Discrete draws are int8 where they fit.
+        An ArviZ trace with one chain for each replica. Discrete draws have their variable's dtype,
+        or int32 if their values are small and they would pass 256 MB.
         `pm.compute_deterministics` adds the Deterministics that it lacks.
 
     Examples
@@ -101,13 +106,12 @@ def sample_replicas(
     truths = stored_truths(model)
     replicas = check_count("replicas", replicas)
     defaults = default_values(model, model.free_RVs)
-    size = sum(value.size for value in defaults.values())
     if draws is None:
         draw_bytes = sum(x.size if is_discrete(rv) else x.nbytes for rv, x in defaults.items())
         draws = int(np.clip(DEFAULT_TRACE_BYTES // (replicas * max(draw_bytes, 1)), *DRAWS_RANGE))
     if not (tempering is None or isinstance(tempering, bool)):
         tempering = check_count("tempering", tempering, 2)
-    plan = Plan(
+    settings = Settings(
         replicas=replicas,
         controls=check_count("controls", controls, 0) if signal.name in truths else 0,
         draws=check_count("draws", draws),
@@ -116,22 +120,28 @@ def sample_replicas(
         sweeps=None if sweeps is None else check_count("sweeps", sweeps),
         cores=available_cores() if cores is None else check_count("cores", cores),
         tempering=tempering,
+        compact=compact,
         progressbar=progressbar,
     )
     rng, started = generator(random_seed, "sample"), time.perf_counter()
 
-    try:
-        if step is not None:
-            raise Unsupported("step= was given")
-        groups = sample_with_kernels(model, truths, alphabets, size, plan, rng)
-    except Unsupported as obstacle:
-        if tempering:
-            raise ValueError(
-                f"Tempering needs the compiled kernels, but {obstacle}. Fix unbounded variables "
-                "with pm.do and leave step= out, or leave tempering out."
-            ) from None
-        groups = sample_with_pymc(model, signal, truths, alphabets, step, plan, rng)
-        groups["posterior"].attrs["routes"] = f"Sampled by pm.sample, because {obstacle}"
+    sizes = (
+        x.size * (1 + 4 * (not compact) if is_discrete(rv) else 8) for rv, x in defaults.items()
+    )
+    settings.require_trace(settings.draws * (sum(sizes) + SCORE_BYTES))
+    graph = (
+        "step= was given" if step is not None else whole_graph(model, alphabets, settings.chains)
+    )
+    if not isinstance(graph, str):
+        groups = sample_with_kernels(model, graph, truths, settings, rng)
+    elif tempering:
+        raise ValueError(
+            f"Tempering needs the compiled kernels, but {graph}. Fix unbounded variables with "
+            "pm.do and leave step= out, or leave tempering out."
+        )
+    else:
+        groups = sample_with_pymc(model, signal, truths, alphabets, step, settings, rng)
+        groups["posterior"].attrs["routes"] = f"Sampled by pm.sample, because {graph}"
     seconds = time.perf_counter() - started
     groups["posterior"].attrs |= {"signal": signal.name, "sampling_time": seconds}
     return xr.DataTree.from_dict(groups | traces.data_groups(model, signal.name, support))

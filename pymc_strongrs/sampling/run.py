@@ -7,9 +7,9 @@ import numpy as np
 from rich.progress import Progress
 
 from pymc_strongrs.kernels.random import seed_streams
-from pymc_strongrs.lowering.lowered import Lowered
 from pymc_strongrs.sampling import warmup
-from pymc_strongrs.sampling.chains import Chains
+from pymc_strongrs.sampling.chains import Chains, state_dtype
+from pymc_strongrs.sampling.plan import Plan
 from pymc_strongrs.sampling.soft import SWEEPS_PER_OFFER
 from pymc_strongrs.sampling.starts import start_chains
 from pymc_strongrs.sampling.tempering import TUNING_ROUNDS, Tempered
@@ -34,20 +34,18 @@ class Run:
 
     def __init__(
         self,
-        lowered: Lowered,
+        plan: Plan,
         starts: np.ndarray,
         rng: np.random.Generator,
         threads: Threads,
-        tempering: bool | int,
         progress: Progress,
     ) -> None:
         self.chains: Chains | Tempered
-        if tempering:
-            rungs = None if tempering is True else tempering
-            self.chains = Tempered(lowered, starts, rng, threads, rungs)
+        if plan.tempering:
+            self.chains = Tempered(plan, starts, rng, threads)
         else:
             streams = seed_streams(rng, len(starts))
-            self.chains = start_chains(lowered, starts, streams, threads)
+            self.chains = start_chains(plan, starts, streams, threads)
             self.chains.anneal_until_feasible()
         self._progress, self._task = progress, progress.add_task("Warming up", total=None)
         self._batch_sweeps = 1
@@ -98,8 +96,10 @@ class Run:
 
     def draw(self, draws: int, sweeps: int) -> Draws:
         """Take the draws. Ctrl-C ends the run early and keeps those that are complete."""
-        lowered = self.chains.lowered
-        states: np.ndarray = np.empty((len(self.chains), draws, len(lowered.levels)), lowered.dtype)
+        graph = self.chains.plan.graph
+        states: np.ndarray = np.empty(
+            (len(self.chains), draws, len(graph.levels)), state_dtype(graph)
+        )
         self.announce("Sampling", draws * sweeps)
         started = time.perf_counter()
         try:

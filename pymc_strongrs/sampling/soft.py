@@ -1,17 +1,23 @@
 """Chains on bounded continuous sites: a heat-bath choice among fresh candidates."""
 
 import itertools
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
+from pymc_strongrs.graph.latent import Latent
 from pymc_strongrs.kernels.random import seed_streams
-from pymc_strongrs.lowering.candidates import CandidateBlock, SoftLowered
-from pymc_strongrs.sampling.chains import AlphabetChains, Chains, constraint_price
+from pymc_strongrs.moves.relabel import Reflect
+from pymc_strongrs.sampling.chains import AlphabetChains, Chains
+from pymc_strongrs.sampling.plan import Plan
 from pymc_strongrs.sampling.threads import Threads
 
 SWEEPS_PER_OFFER = 4  # candidates cost more to evaluate than to sweep
 MIRROR_RATES = (0.125, 0.6)  # for each offer of candidates; the higher if flips are accepted
+RARE_MIRROR = 0.005  # of the offers
 TARGET_MOVE_RATE = 0.3
+MIN_WIDTH = 1e-12
 
 
 class SoftChains(Chains):
@@ -23,32 +29,33 @@ class SoftChains(Chains):
     the posterior is exact. While `tuning`, windows shrink until sites move often enough.
     """
 
-    lowered: SoftLowered
-
     def __init__(
-        self, lowered: SoftLowered, states: np.ndarray, streams: np.ndarray, threads: Threads
+        self, plan: Plan, states: np.ndarray, streams: np.ndarray, threads: Threads
     ) -> None:
-        super().__init__(lowered, len(states), threads)
+        super().__init__(plan, len(states), threads)
+        self._graph = graph = plan.graph
         self._values, self._rng = states.astype(float), np.random.default_rng(streams.ravel())
-        self._widths, self._flips = np.ones(len(lowered.blocks)), 1.0
-        self._present = np.arange(lowered.batch)[:, None] * lowered.window
-        own_streams = seed_streams(self._rng, lowered.batch)
-        self._kernel = AlphabetChains(
-            lowered, np.zeros((lowered.batch, states.shape[1]), int), own_streams, threads
+        self._widths, self._flips = np.ones(len(graph.latents)), 1.0
+        blank = np.zeros((graph.batch, states.shape[1]), int)
+        self._sweeping, self._mirroring = (
+            AlphabetChains(own, blank, seed_streams(self._rng, graph.batch), threads)
+            for own in (plan, replace(plan, moves=(Reflect(graph, plan.ties),)))
         )
 
     def advance(
         self, sweeps: int, count: int = 1, draws: np.ndarray | None = None, first: int = 0
     ) -> np.ndarray:
         """Do as `Chains.advance`."""
-        scores, batch = np.empty((len(self), count, 3)), self.lowered.batch
+        scores, batch = np.empty((len(self), count, 3)), self._graph.batch
         rounds = np.diff([*range(0, max(sweeps, 1), SWEEPS_PER_OFFER), sweeps]).tolist()
         for draw in range(count):
             for length, start in itertools.product(rounds, range(0, len(self), batch)):
                 chains = np.arange(start, start + batch) % len(self)
                 real = slice(min(batch, len(self) - start))
-                values, self._kernel.beta[:] = self._values[chains], self.beta[chains]
-                if length and self._rng.random() < MIRROR_RATES[self.tuning or self._flips > 0.005]:
+                values = self._values[chains]
+                self._sweeping.beta[:] = self._mirroring.beta[:] = self.beta[chains]
+                often = self.tuning or self._flips > RARE_MIRROR
+                if length and self._rng.random() < MIRROR_RATES[often]:
                     values = self._mirror(values)
                 values, latest = self._sweep(values, length)
                 self._values[chains[real]], scores[chains[real], draw] = values[real], latest[real]
@@ -60,14 +67,12 @@ class SoftChains(Chains):
         """Return the values of some chains."""
         return self._values[chains]
 
-    def _candidates(
-        self, values: np.ndarray, block: CandidateBlock, width: float
+    def _window(
+        self, values: np.ndarray, latent: Latent, width: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return one variable's candidates (chains, window, sites), and which ones it holds."""
-        (low, high, levels, _), parts = block.support, self.lowered.window
+        """Return one variable's candidates (chains, parts, sites), and which ones it holds."""
+        (low, high, _, _), parts = latent.support, self._graph.width
         unit, part = (values - low) / (high - low), np.arange(parts)[:, None]
-        if levels:
-            return block.support.values[part % levels], np.rint(unit * (levels - 1))
         uniform = self._rng.random((len(values), parts + 1, values.shape[1]))
         place = parts * (unit if width == 1 else uniform[:, -1])
         held = np.minimum(np.floor(place), parts - 1)
@@ -75,41 +80,50 @@ class SoftChains(Chains):
         fresh = low + (high - low) * (unit - np.floor(unit))
         return np.where(part == held[:, None], values[:, None], fresh), held
 
-    def _offer(self, candidates: np.ndarray, held: np.ndarray | int) -> None:
-        self.lowered.set_candidates(candidates.reshape(-1, candidates.shape[-1]))
-        self._kernel.place(self._present + held)
+    def _offer(
+        self, chains: AlphabetChains, values: np.ndarray, offer: Callable, sweeps: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Sweep among the candidates that ``offer`` gives. Return the values, scores and changes."""
+        graph = self._graph
+        candidates, held = (
+            np.empty((len(values), graph.width, values.shape[1])),
+            np.empty(values.shape, int),
+        )
+        for latent, width in zip(graph.latents, self._widths, strict=True):
+            own, span = values[:, latent.span], latent.span
+            if latent.support.levels:
+                candidates[..., span] = latent.choices[: graph.width]
+                held[:, span] = np.searchsorted(latent.support.values, own)
+            else:
+                candidates[..., span], held[:, span] = offer(own, latent, width)
+        rows = candidates.reshape(-1, values.shape[1])
+        if not self.plan.arrays.refresh({x.name: rows[:, x.span] for x in graph.latents}):
+            # Some candidate fails a parameter check. Leaving the whole set out is exact too.
+            if offer is _unchanged:
+                raise ValueError("A parameter check of the model fails at the chains' starts.")
+            return self._offer(chains, values, _unchanged, 0)
+        chains.place(held)
+        scores, chosen = chains.advance(sweeps)[:, 0], chains.states(np.arange(len(values)))
+        return np.take_along_axis(candidates, chosen[:, None], axis=1)[:, 0], scores, chosen != held
 
     def _sweep(self, values: np.ndarray, sweeps: int) -> tuple[np.ndarray, np.ndarray]:
-        blocks = self.lowered.blocks
-        candidates = np.empty((len(values), self.lowered.window, values.shape[1]))
-        held = np.empty(values.shape, int)
-        for block, width in zip(blocks, self._widths, strict=True):
-            span = block.span
-            candidates[..., span], held[:, span] = self._candidates(values[:, span], block, width)
-        self._offer(candidates, held)
-        scores = self._kernel.advance(sweeps)[:, 0]
-        chosen = self._kernel.states(np.arange(len(values))) - self._present
+        values, scores, changed = self._offer(self._sweeping, values, self._window, sweeps)
         if self.tuning and sweeps:
-            rates = np.array([np.mean((chosen != held)[:, block.span]) for block in blocks])
-            self._widths = np.clip(self._widths * np.exp(4 * (rates - TARGET_MOVE_RATE)), 1e-12, 1)
-        return np.take_along_axis(candidates, chosen[:, None], axis=1)[:, 0], scores
+            rates = np.array([changed[:, latent.span].mean() for latent in self._graph.latents])
+            self._widths *= np.exp(4 * (rates - TARGET_MOVE_RATE))
+            self._widths = np.clip(self._widths, MIN_WIDTH, 1)
+        return values, scores
 
     def _mirror(self, values: np.ndarray) -> np.ndarray:
-        """Offer to reflect one variable, or all of them, about the middle of its support."""
-        candidates = np.repeat(values[:, None], self.lowered.window, axis=1)
-        blocks = self.lowered.blocks
-        for block in (
-            blocks if self._rng.random() < 0.5 else [blocks[int(self._rng.integers(len(blocks)))]]
-        ):
-            candidates[:, 1, block.span] = sum(block.support[:2]) - values[:, block.span]
-        self._offer(candidates, 0)
-        before = self._kernel.advance(0)[:, 0]
-        self._kernel.place(self._present + 1)
-        after, beta = self._kernel.advance(0)[:, 0], self._kernel.beta
-        single, interactions, broken = (after - before).T
-        gain = single + beta * interactions - constraint_price(beta) * broken
-        possible = (self.lowered.problem.unary[:-1, self._present[:, 0] + 1] > -np.inf).all(axis=0)
-        accepted = possible & (self._rng.logistic(size=len(gain)) < gain)
+        def images(own: np.ndarray, latent: Latent, _: float) -> tuple[np.ndarray, int]:
+            is_last = np.arange(self._graph.width)[:, None] == self._graph.width - 1
+            return np.where(is_last, 2 * latent.support.centre - own[:, None], own[:, None]), 0
+
+        values, _, changed = self._offer(self._mirroring, values, images, 1)
         if self.tuning:
-            self._flips += 0.2 * (float(accepted.mean()) - self._flips)
-        return np.where(accepted[:, None], candidates[:, 1], values)
+            self._flips += 0.2 * (float(changed.any(axis=1).mean()) - self._flips)
+        return values
+
+
+def _unchanged(values: np.ndarray, *_: object) -> tuple[np.ndarray, int]:
+    return values[:, None], 0

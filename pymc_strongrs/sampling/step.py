@@ -1,6 +1,7 @@
 """The PyMC step method."""
 
 import logging
+import warnings
 import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,27 +14,32 @@ from pymc.distributions.distribution import support_point
 from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
 from pymc.util import RandomGenerator, get_random_generator, get_value_vars_from_user_vars
-from pytensor.graph import Variable
+from pytensor.compile import SharedVariable
+from pytensor.graph import Variable, ancestors
 
 from pymc_strongrs.core.arguments import check_count
+from pymc_strongrs.core.evaluate import leaf_value
 from pymc_strongrs.core.trace_format import step_stat_types, support_stats
-from pymc_strongrs.core.variables import find_signal
-from pymc_strongrs.lowering.lowered import Lowered
-from pymc_strongrs.lowering.routes import Routes
+from pymc_strongrs.graph.factor_graph import FactorGraph
+from pymc_strongrs.lowering.lower import lower
 from pymc_strongrs.modelling.spin import SpinRV
 from pymc_strongrs.sampling.chains import KernelChains
-from pymc_strongrs.sampling.starts import NO_FEASIBLE_STATE, start_chains
+from pymc_strongrs.sampling.plan import Plan
+from pymc_strongrs.sampling.planner import TRAPPED, Planner
+from pymc_strongrs.sampling.spill import Spill
+from pymc_strongrs.sampling.starts import draw_starts, no_feasible_state, start_chains
 from pymc_strongrs.sampling.threads import Threads
 
 _log = logging.getLogger("pymc")
 _FIRST = np.zeros(1, int)
+_JITTER = 0.02
 
 
 class SpinMetropolis(BlockedStep):
     """Sample finite-valued variables at a cost per move that follows what the move touches.
 
     The step reads the model's graph, and redraws each site in turn from its exact conditional
-    law. It also offers to flip all spins, or to swap two labels, at once. `pm.sample` chooses it
+    law. It adds the moves that symmetries and constraints call for. `pm.sample` chooses it
     for `Spin`; pass it as ``step=`` for any other variable. Its sampler statistics record each
     variable's support, and whether the chains started apart.
 
@@ -45,7 +51,8 @@ class SpinMetropolis(BlockedStep):
     sweeps : int, default 1
         Passes over all sites for each draw.
     alphabet : array_like or dict of them by name, optional
-        The values of a variable that does not declare them, such as a CustomDist.
+        The values of a variable that does not declare them, such as a CustomDist. They must hold
+        its whole posterior.
     scatter : bool, default True
         PyMC starts every chain at one default point. If a chain arrives there, redraw its start
         from the prior. Other starts are kept.
@@ -62,6 +69,7 @@ class SpinMetropolis(BlockedStep):
     z  few-site factors  each element reads at most 1 site(s)
     y  few-site factors  each element reads at most 1 site(s)
     Kernel: vectorised over replicas
+    Redraw: each site from its conditional law
     """
 
     name = "spin_metropolis"
@@ -90,32 +98,28 @@ class SpinMetropolis(BlockedStep):
         self._variables = [model.values_to_rvs[var] for var in self.vars]
         if alphabet is not None and not isinstance(alphabet, Mapping):
             alphabet = {rv.name: alphabet for rv in self._variables}
-        self._alphabets = alphabet
+        self._alphabets = alphabet or {}
         self.stats_dtypes = [step_stat_types(rv.name for rv in self._variables)]
         self.stats_dtypes_shapes = {name: (t, ()) for name, t in self.stats_dtypes[0].items()}
         self._stats: dict[str, float] = {}  # those that last for a chain
         if initial_point is None and len(self.vars) < len(model.value_vars):
             initial_point = model.initial_point(0)
         self._initial_point = initial_point or {}
-        self._lowered: Lowered | None = None
+        self._plan: Plan | None = None
         self._chain: KernelChains | None = None
         self._latest: dict[str, bytes] = {}
-        self._starting = True
+        self._steps = self._tune = 0
         if "general" in self.routes.values():
             _log.warning("SpinMetropolis has a slow term:\n%s", self.routes)
-        if self._lower(self._initial_point).constrained:
-            _log.warning(
-                "Hard constraints tie sites of %s together, which can trap a chain. Check the "
-                "trace with pymc_strongrs.diagnose.",
-                self.var_names,
-            )
         # Compile now, so that forked workers inherit the kernel.
-        self._restart(np.zeros(len(self._lower(self._initial_point).levels), int)).advance(0)
+        self._restart(draw_starts(self.routes.graph, np.random.default_rng(0), [None])[0]).advance(
+            0
+        )
 
     @property
-    def routes(self) -> Routes:
-        """The route that each term of the model took. Print it to see why."""
-        return (self._lowered or self._lower(self._initial_point)).routes
+    def routes(self) -> Plan:
+        """The route that each term of the model took. Print it to see the whole plan, and why."""
+        return self._lower(self._initial_point) if self._plan is None else self._plan
 
     @staticmethod
     def competence(var: Variable, has_grad: bool = False) -> Competence:
@@ -126,64 +130,101 @@ class SpinMetropolis(BlockedStep):
     def setup_chain(self, rng: RandomGenerator, tune: int, draws: int) -> None:
         """Forget the previous chain."""
         super().setup_chain(rng, tune, draws)
-        self._starting = True
+        self._steps, self._tune = 0, tune
 
     def step(self, point: PointType) -> tuple[PointType, StatsType]:
         """Sweep the sites, given the other variables in ``point``."""
-        lowered = self._lower(point)
-        chain = self._chain
-        if self._starting:
-            chain, self._starting = self._first_state(lowered, point), False
+        plan, chain, steps = self._follow(point), self._chain, self._steps
+        self._steps += 1
+        if not steps:
+            chain = self._first_state(plan.graph, point)
         elif chain is None or any(point[k].tobytes() != x for k, x in self._latest.items()):
-            chain = self._restart(self._state_at(lowered, point))
+            chain = self._restart(_state_at(plan.graph, point))
         chain.reseed(self.rng)
-        if chain.advance(self.sweeps)[0, 0, 2] and chain.anneal_until_feasible().any():
-            raise pm.exceptions.SamplingError(NO_FEASIBLE_STATE.format(names=self.var_names))
+        # While tuning, the other variables may be so far off that every state seems impossible.
+        excused = steps < self._tune and plan.graph.inputs
+        if chain.advance(self.sweeps)[0, 0, 2]:
+            if excused:
+                chain = self._restart(_state_at(plan.graph, point))
+            elif chain.anneal_until_feasible().any():
+                raise no_feasible_state(plan.graph)
         [state] = chain.states(_FIRST)
-        new = {block.name: block.values(state) for block in lowered.blocks}
+        new = {latent.name: latent.values(state) for latent in plan.graph.latents}
         self._latest = {name: values.tobytes() for name, values in new.items()}
         changed = sum(np.count_nonzero(point[name] != values) for name, values in new.items())
         return {**point, **new}, [{"changed_sites": changed, **self._stats}]
 
-    def _lower(self, point: PointType) -> Lowered:
-        """Return the lowered model with the numbers of this point."""
-        if self._lowered is None or not self._lowered.refresh(point):
-            self._chain = None
-            # Checking at a default point, where coefficients are often 0, would prove little.
-            for reference in (_jittered(point), point):
-                self._lowered = Lowered(self._model, self._variables, reference, self._alphabets)
-                if self._lowered.refresh(point):
+    def _follow(self, point: PointType) -> Plan:
+        """Return the plan, with the numbers of this point."""
+        plan, steps, tune = self._plan, self._steps, self._tune
+        if (
+            plan is None
+            or any(leaf_value(var) is not x for var, x in self._data.items())
+            or (plan.graph.inputs and not self._refreshed(plan, point))
+        ):
+            plan = self._lower(point)
+        if plan.graph.inputs:
+            # Barriers follow the other variables, so they are measured again while tuning lasts.
+            if steps in (0, tune // 8, tune // 2):
+                plan = self._choose(plan.graph, point)
+            if steps >= tune and (steps - tune + 1).bit_count() == 1:
+                self._spill.check(point)
+        return plan
+
+    def _refreshed(self, plan: Plan, point: PointType) -> bool:
+        names = (parameter.expression.name for parameter in plan.graph.inputs)
+        inputs = [np.asarray(point[name]).tobytes() for name in names]
+        moved, self._inputs = inputs != self._inputs, inputs
+        return not moved or plan.arrays.refresh(point)
+
+    def _lower(self, point: PointType) -> Plan:
+        model, self._inputs = self._model, list[bytes]()
+        # Checking at a default point, where coefficients are often 0, would prove little.
+        for reference in (_jittered(point), point):
+            graph = lower(model, self._variables, reference, self._alphabets)
+            with np.errstate(all="ignore"):
+                if all(graph.evaluator(graph.assumptions)(point)):
                     break
-            self._stats |= support_stats(
-                {
-                    rv.name: find_signal(self._model, rv.name, self._alphabets)[1]
-                    for rv in self._variables
-                }
+        everything = ancestors([*model.basic_RVs, *model.potentials, *model.rvs_to_values.values()])
+        shared = (var for var in everything if isinstance(var, SharedVariable))
+        self._data = {var: leaf_value(var) for var in shared if hasattr(var.type, "dtype")}
+        self._stats |= support_stats({latent.name: latent.support for latent in graph.latents})
+        self._spill = Spill(model, self._variables, self._alphabets)
+        if not graph.inputs:
+            self._spill.check()
+        return self._choose(graph, point)
+
+    def _choose(self, graph: FactorGraph, point: PointType) -> Plan:
+        planner = Planner(graph, point if graph.inputs else None)
+        settled = not graph.inputs or (self._plan is not None and self._steps >= self._tune // 2)
+        self._plan, self._chain = (
+            planner.choose(ladders=False) if settled else planner.by_structure(),
+            None,
+        )
+        if self._plan.finding == TRAPPED:
+            warnings.warn(
+                f"Constraints trap chains of {self.var_names}, even with tempering, so the draws "
+                "may not represent the posterior. Check them with pymc_strongrs.diagnose.",
+                stacklevel=2,
             )
-        assert self._lowered is not None
-        return self._lowered
+        return self._plan
 
     def _restart(self, state: np.ndarray) -> KernelChains:
-        assert self._lowered is not None
         unseeded = np.ones((1, 4), np.uint32)
-        self._chain = start_chains(self._lowered, state[None], unseeded, Threads(1))
+        self._chain = start_chains(self.routes, state[None], unseeded, Threads(1))
         return self._chain
 
-    @staticmethod
-    def _state_at(lowered: Lowered, point: PointType) -> np.ndarray:
-        return np.concatenate([block.states(point[block.name]) for block in lowered.blocks])
-
-    def _first_state(self, lowered: Lowered, point: PointType) -> KernelChains:
-        given = self._state_at(lowered, point)
-        scattered, prior = given.copy(), lowered.draw_start(self.rng)
+    def _first_state(self, graph: FactorGraph, point: PointType) -> KernelChains:
+        given = _state_at(graph, point)
+        scattered, [prior] = given.copy(), draw_starts(graph, self.rng, [None])
         drawn, redrawn = [], []
-        for block, rv in zip(lowered.blocks, self._variables, strict=True):
+        for latent, rv in zip(graph.latents, self._variables, strict=True):
             strategy = self._model.rvs_to_initial_values[rv]
-            at_default = strategy is None and np.array_equal(point[block.name], block.default)
+            at_default = strategy is None and np.array_equal(point[latent.name], latent.default)
             drawn.append(_starts_at_a_draw(rv, strategy))
             redrawn.append(self.scatter and at_default)
             if redrawn[-1]:
-                scattered[block.span] = prior[block.span]
+                scattered[latent.span] = prior[latent.span]
         chain = self._restart(scattered)
         chain.reseed(self.rng)
         stuck = chain.anneal_until_feasible().any()
@@ -193,7 +234,11 @@ class SpinMetropolis(BlockedStep):
 
     def __getstate__(self) -> dict[str, Any]:
         # Compiled code is known by its address, so another process lowers the model again.
-        return self.__dict__ | {"_lowered": None, "_chain": None}
+        return self.__dict__ | {"_plan": None, "_chain": None, "_data": {}}
+
+
+def _state_at(graph: FactorGraph, point: PointType) -> np.ndarray:
+    return np.concatenate([latent.states(point[latent.name]) for latent in graph.latents])
 
 
 def _starts_at_a_draw(rv: Variable, strategy: Any) -> bool:
@@ -209,7 +254,9 @@ def _starts_at_a_draw(rv: Variable, strategy: Any) -> bool:
 def _jittered(point: PointType) -> PointType:
     rng = np.random.default_rng(0)
     return {
-        name: x + 0.02 * np.where(x == 0, 1, -x) * rng.random(x.shape) if x.dtype.kind == "f" else x
+        name: x + _JITTER * np.where(x == 0, 1, -x) * rng.random(x.shape)
+        if x.dtype.kind == "f"
+        else x
         for name, x in ((name, np.asarray(value)) for name, value in point.items())
     }
 

@@ -7,9 +7,9 @@ all swaps are rejected equally often (Syed, Bouchard-Cote, Deligiannidis and Dou
 import numpy as np
 
 from pymc_strongrs.core.resources import require_memory
+from pymc_strongrs.kernels.alphabets import HARD
 from pymc_strongrs.kernels.random import seed_streams
-from pymc_strongrs.lowering.lowered import Lowered
-from pymc_strongrs.sampling.chains import constraint_price
+from pymc_strongrs.sampling.plan import Plan
 from pymc_strongrs.sampling.starts import start_chains
 from pymc_strongrs.sampling.threads import Threads
 
@@ -36,13 +36,13 @@ class Tempered:
 
     def __init__(
         self,
-        lowered: Lowered,
+        plan: Plan,
         states: np.ndarray,
         rng: np.random.Generator,
         threads: Threads,
-        rungs: int | None = None,
     ) -> None:
-        self.lowered, self._rng, self._threads, self._rungs = lowered, rng, threads, rungs
+        self.plan, self._rng, self._threads = plan, rng, threads
+        self._rungs = rungs = None if plan.tempering is True else plan.tempering
         self._replicas, self.tuning = len(states), False
         ladder = np.linspace(0, 1, rungs or FIRST_RUNGS)
         self._start(ladder, np.repeat(states, len(ladder), axis=0))
@@ -53,7 +53,7 @@ class Tempered:
     def _start(self, ladder: np.ndarray, states: np.ndarray) -> None:
         require_memory(12 * states.size, "Tempering", "Use fewer replicas or temperatures.")
         streams = seed_streams(self._rng, len(states))
-        self._chains = start_chains(self.lowered, states, streams, self._threads)
+        self._chains = start_chains(self.plan, states, streams, self._threads)
         self._at_rung = np.arange(len(states)).reshape(len(self), len(ladder))
         self._heading = np.zeros(len(states), np.int8)  # 1 after the hottest, 2 after the coldest
         self.round_trips = np.zeros(len(self), np.int64)
@@ -61,7 +61,7 @@ class Tempered:
 
     def _set_ladder(self, ladder: np.ndarray) -> None:
         self.ladder, self._rounds, self._rejection = ladder, 0, np.zeros(len(ladder) - 1)
-        self._steps = np.diff(ladder), np.diff(constraint_price(ladder))
+        self._steps = np.diff(ladder), np.diff(np.append(-np.log1p(-ladder[:-1]), HARD))
 
     @property
     def rejection(self) -> np.ndarray:

@@ -10,32 +10,31 @@ from pymc.backends.arviz import find_constants, find_observations
 
 from pymc_strongrs.core.support import Support
 from pymc_strongrs.core.trace_format import support_marks
-from pymc_strongrs.lowering.candidates import CandidateBlock
-from pymc_strongrs.lowering.sites import Block
+from pymc_strongrs.graph.factor_graph import FactorGraph
+from pymc_strongrs.graph.latent import Latent
+from pymc_strongrs.sampling.settings import Settings
 
 
-def narrowest(values: np.ndarray) -> np.dtype:
-    """Return the narrowest signed integer dtype that holds some values."""
-    return np.min_scalar_type(-int(max(-int(values.min()), int(values.max()) + 1, 1)))
-
-
-def to_values(block: Block, states: np.ndarray) -> np.ndarray:
-    """Turn a variable's states (chains, draws, sites) into its values, in place where they fit."""
-    own = states[..., block.span]
-    if isinstance(block, CandidateBlock):
-        own = own.astype(narrowest(block.support.values)) if block.support.levels else own
-        return own.reshape(states.shape[:2] + block.shape)
-    whole = (block.alphabet % 1 == 0).all()
-    alphabet = block.alphabet.astype(narrowest(block.alphabet) if whole else float)
-    values = own if alphabet.dtype == own.dtype else np.empty(own.shape, alphabet.dtype)
-    steps = np.unique(np.diff(block.alphabet))
+def to_values(
+    graph: FactorGraph, latent: Latent, states: np.ndarray, settings: Settings
+) -> np.ndarray:
+    """Turn states (chains, draws, sites) into one variable's values. Its states may be spent."""
+    own, shape = states[..., latent.span], states.shape[:2] + latent.shape
+    if graph.is_continuous and not latent.support.levels:
+        return own.reshape(shape)
+    alphabet = latent.support.values if graph.is_continuous else latent.alphabet
+    dtype = settings.stored_dtype(latent.choices.dtype, alphabet, latent.default.size)
+    if graph.is_continuous:
+        return own.astype(dtype).reshape(shape)
+    steps, limits = np.unique(np.diff(alphabet.astype(float))), np.iinfo(own.dtype)
+    if dtype.kind == "i" and len(steps) == 1 and 2 * np.abs(alphabet).max() <= limits.max:
+        own *= own.dtype.type(steps[0])  # in place, and several times faster than a look-up
+        own += own.dtype.type(alphabet[0])
+        return own.astype(dtype, copy=False).reshape(shape)
+    values = np.empty(own.shape, dtype)
     for chain, out in zip(own, values, strict=True):
-        if values is own and len(steps) == 1 and steps[0] < 128:
-            out *= alphabet.dtype.type(steps[0])
-            out += alphabet[0]
-        else:
-            out[...] = alphabet[chain]
-    return values.reshape(states.shape[:2] + block.shape)
+        out[...] = alphabet[chain]
+    return values.reshape(shape)
 
 
 def _storable(labels: Sequence) -> np.ndarray:

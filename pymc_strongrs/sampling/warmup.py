@@ -5,12 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pymc_strongrs.kernels.vector import kernel
+from pymc_strongrs.core.compiling import kernel
+from pymc_strongrs.graph.factor_graph import FactorGraph
+from pymc_strongrs.sampling.chains import state_dtype
 
 SNAPSHOTS = 32  # in each window
 FIRST_WINDOW = 64  # sweeps; each later window is as long as all that came before it
 MAX_SWEEPS = 4096
 SNAPSHOT_BYTES = 2**24
+MAX_OFFSET = 0.8  # of a chain's mean from the others', in standard deviations of single snapshots
+MAX_DRIFT = 3.5  # standard errors, from the first half of a window to the second
 
 
 class WarmUp(NamedTuple):
@@ -58,33 +62,36 @@ def is_settled(series: np.ndarray) -> bool:
     drift = late.mean(axis=1) - early.mean(axis=1)
     noise = drift.std(ddof=1) / np.sqrt(len(drift)) if len(drift) > 1 else spread[0] / 4
     return bool(
-        (np.abs(means - np.median(means)) <= 0.8 * spread + rounding).all()
-        and abs(drift.mean()) <= 3.5 * noise + rounding
+        (np.abs(means - np.median(means)) <= MAX_OFFSET * spread + rounding).all()
+        and abs(drift.mean()) <= MAX_DRIFT * noise + rounding
     )
 
 
-def _halves(lowered: Any, values: np.ndarray) -> np.ndarray:
+def _halves(graph: FactorGraph, values: np.ndarray) -> np.ndarray:
     """Label continuous values by the half of the support in which they lie."""
-    halves = [values[..., block.span] > block.support.centre for block in lowered.blocks]
+    halves = [values[..., latent.span] > latent.support.centre for latent in graph.latents]
     return np.concatenate(halves, axis=-1).view(np.int8)
 
 
 def _watch(chains: Any, sweeps: int, run: Callable) -> bool:
-    levels = chains.lowered.levels
-    batch = int(
-        2 ** np.floor(np.log2(np.clip(SNAPSHOT_BYTES / len(chains) / len(levels), 1, SNAPSHOTS)))
-    )
-    states: np.ndarray = np.empty((len(chains), batch, len(levels)), chains.lowered.dtype)
-    soft = states.dtype.kind == "f"
-    counts = np.zeros((2 if soft else levels.max(),) * 2, np.int64)
-    scores, agreements = [], []
+    graph, [walled] = chains.plan.graph, np.nonzero(chains.plan.ties.walls.tied)
+    fitting = np.clip(SNAPSHOT_BYTES / len(chains) / len(graph.levels), 1, SNAPSHOTS)
+    batch = int(2 ** np.floor(np.log2(fitting)))
+    states: np.ndarray = np.empty((len(chains), batch, len(graph.levels)), state_dtype(graph))
+    counts = np.zeros((2 if graph.is_continuous else graph.width,) * 2, np.int64)
+    scores, agreements, means, squares = [], [], 0.0, 0.0
     for _ in range(SNAPSHOTS // batch):
         scores.append(run(sweeps // SNAPSHOTS, batch, states))
+        labels = _halves(graph, states) if graph.is_continuous else states
         agreements.append(np.empty((len(chains), batch)))
-        _agreement(_halves(chains.lowered, states) if soft else states, counts, agreements[-1])
+        _agreement(labels, counts, agreements[-1])
+        means += labels[..., walled].sum(axis=1) / SNAPSHOTS
+        squares += np.square(labels[..., walled], dtype=float).sum(axis=1) / SNAPSHOTS
     single, interactions, broken = np.moveaxis(np.concatenate(scores, axis=1), -1, 0)
     series = single + interactions, np.concatenate(agreements, axis=1)
-    return not broken.any() and all(map(is_settled, series))
+    # A few sites that are held apart would hardly show in those sums over all sites.
+    held = np.var(means, axis=0) > np.mean(squares - means**2, axis=0)
+    return not broken.any() and not held.any() and all(map(is_settled, series))
 
 
 def warm_up(

@@ -9,58 +9,94 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from pymc_strongrs.core.resources import progress_bar
-from pymc_strongrs.core.variables import is_finite
-from pymc_strongrs.lowering.candidates import SoftLowered
-from pymc_strongrs.lowering.live import Unsupported
-from pymc_strongrs.lowering.lowered import Lowered
-from pymc_strongrs.lowering.terms import term_values
+from pymc_strongrs.core.terms import term_values
+from pymc_strongrs.core.variables import has_own_transform, is_finite, support_of
+from pymc_strongrs.graph.factor_graph import FactorGraph
+from pymc_strongrs.graph.factors import General, Tables
+from pymc_strongrs.lowering.lower import lower
 from pymc_strongrs.sampling import traces
 from pymc_strongrs.sampling.chains import log_density
 from pymc_strongrs.sampling.plan import Plan
+from pymc_strongrs.sampling.planner import TEMPERED, Planner
 from pymc_strongrs.sampling.run import Draws, Run, default_sweeps
-from pymc_strongrs.sampling.starts import NO_FEASIBLE_STATE, draw_starts
+from pymc_strongrs.sampling.settings import Settings
+from pymc_strongrs.sampling.spill import Spill
+from pymc_strongrs.sampling.starts import far_apart, no_feasible_state, replica_starts
 from pymc_strongrs.sampling.tempering import Tempered
 from pymc_strongrs.sampling.threads import Threads
 from pymc_strongrs.sampling.warmup import WarmUp
 
+# Chains on continuous sites are lowered side by side, as one long alphabet. With this many, a table
+# of two sites is over the size limit, and products of sites become quadratic forms.
+BATCH_RANGE = (11, 48)
+
+
+def whole_graph(
+    model: pm.Model, alphabets: Mapping[str, ArrayLike], chains: int
+) -> FactorGraph | str:
+    """Return the graph of all free variables, or the reason why the kernels cannot sample them."""
+    if all(is_finite(model, rv, alphabets) for rv in model.free_RVs):
+        graph = lower(model, alphabets=alphabets)
+        Spill(model, model.free_RVs, alphabets).check()
+        return graph
+    if alphabets:
+        return "an alphabet was given beside continuous variables"
+    if not all(support_of(model, rv) for rv in model.free_RVs):
+        return "a variable is unbounded"
+    if any(has_own_transform(model, rv) for rv in model.free_RVs):
+        return "a variable has a transform of its own"
+    graph = lower(model, batch=int(np.clip(chains, *BATCH_RANGE)))
+    # The matrices of quadratic forms and links do not depend on the candidates, as tables would.
+    if general := graph.joint(General):
+        return f"in a term of continuous sites, {general[0].obstacle}"
+    return "continuous sites share a table" if graph.joint(Tables) else graph
+
 
 def sample_with_kernels(
     model: pm.Model,
+    graph: FactorGraph,
     truths: Mapping[str, np.ndarray],
-    alphabets: Mapping[str, ArrayLike],
-    sites: int,
-    plan: Plan,
+    settings: Settings,
     rng: np.random.Generator,
 ) -> dict[str, xr.Dataset]:
-    """Return the groups of the trace that hold draws, or raise `Unsupported`."""
-    finite = all(is_finite(model, rv, alphabets) for rv in model.free_RVs)
-    plan.require_trace(plan.draws * (sites * (1 if finite else 8) + 64))
-    if alphabets and not finite:
-        raise Unsupported("an alphabet was given beside continuous variables")
-    lowered = (
-        Lowered(model, model.free_RVs, {}, alphabets) if finite else SoftLowered(model, plan.chains)
-    )
-    starts = draw_starts(lowered, truths, plan.replicas, plan.controls, rng)
-    tempering = lowered.constrained if plan.tempering is None else plan.tempering
-    with Threads(plan.cores) as threads, progress_bar(plan.progressbar) as progress:
-        run = Run(lowered, starts, rng, threads, tempering, progress)
-        warm = run.warm_up(plan.tune, plan.max_tune)
-        result = run.draw(plan.draws, plan.sweeps or default_sweeps(warm))
-    groups = _groups(model, run, warm, result, plan.replicas)
+    """Return the groups of the trace that hold draws."""
+    planner, tempering = Planner(graph), settings.tempering
+    if tempering is None:
+        plan = planner.choose()
+    else:
+        plan = (
+            planner.tempered(tempering, "Tempering: as asked")
+            if tempering
+            else planner.by_structure()
+        )
+    with Threads(settings.cores) as threads, progress_bar(settings.progressbar) as progress:
+
+        def warmed_up(plan: Plan) -> tuple[Run, WarmUp]:
+            # Whether tempering frees the chains shows only if some start in each trap.
+            count = settings.replicas
+            leanings = far_apart(count) if plan.finding == TEMPERED else [None] * count
+            starts = replica_starts(graph, truths, leanings, settings.controls, rng)
+            run = Run(plan, starts, rng, threads, progress)
+            return run, run.warm_up(settings.tune, settings.max_tune)
+
+        run, warm = warmed_up(plan)
+        walled = len(plan.ties.walls.barrier) and tempering is None and not plan.tempering
+        if walled and warm.outcome == "capped":  # a trap that the pilot's few chains escaped
+            run, warm = warmed_up(planner.tempered())
+        result = run.draw(settings.draws, settings.sweeps or default_sweeps(warm))
+    groups = _groups(model, run, warm, result, settings)
     if len(truths) == len(model.free_RVs) == 1:
         groups["sample_stats"]["lp_true"] = sum(term_values(model, truths).values())
     return groups
 
 
 def _groups(
-    model: pm.Model, run: Run, warm: WarmUp, result: Draws, replicas: int
+    model: pm.Model, run: Run, warm: WarmUp, result: Draws, settings: Settings
 ) -> dict[str, xr.Dataset]:
-    lowered = run.chains.lowered
-    lp = log_density(result.scores)
+    plan, replicas, lp = run.chains.plan, settings.replicas, log_density(result.scores)
     if np.isinf(lp[:replicas]).any():
         if len(lp) == replicas or np.isinf(lp[replicas:]).all():
-            names = [block.name for block in lowered.blocks]
-            raise pm.exceptions.SamplingError(NO_FEASIBLE_STATE.format(names=names))
+            raise no_feasible_state(plan.graph)
         warnings.warn(
             f"{np.isinf(lp[:replicas]).any(axis=1).sum()} of {replicas} replicas found no state "
             "that meets the constraints, although the truth does. Their draws have lp = -inf and "
@@ -69,20 +105,24 @@ def _groups(
         )
     elif warm.outcome == "capped":
         warnings.warn(
-            f"The chains still disagreed or drifted after {warm.sweeps} warm-up sweeps, so the "
-            "draws may not represent the posterior. Raise max_tune= or try tempering=True.",
+            f"The chains still disagreed or drifted after {warm.sweeps} warm-up sweeps"
+            f"{', with tempering' * bool(plan.tempering)}, so the draws may not represent the "
+            f"posterior. Raise max_tune={' or try tempering=True' * (not plan.tempering)}.",
             stacklevel=4,
         )
 
-    values = {block.name: traces.to_values(block, result.states) for block in lowered.blocks}
-    stats = {"lp": lp[:replicas]}
-    attrs = {"sweeps": result.sweeps, "tuning_steps": warm.sweeps, "warmup": warm.outcome}
+    values = {
+        x.name: traces.to_values(plan.graph, x, result.states, settings) for x in plan.graph.latents
+    }
     groups = {
         "posterior": traces.dataset(model, {name: x[:replicas] for name, x in values.items()}),
-        "sample_stats": traces.dataset(model, stats),
+        "sample_stats": traces.dataset(model, {"lp": lp[:replicas]}),
     }
-    groups["posterior"].attrs |= attrs | {
-        "routes": repr(lowered.routes),
+    groups["posterior"].attrs |= {
+        "sweeps": result.sweeps,
+        "tuning_steps": warm.sweeps,
+        "warmup": warm.outcome,
+        "routes": repr(plan),
         "drawing_time": result.seconds,
     }
     if isinstance(run.chains, Tempered):

@@ -11,13 +11,17 @@ from numpy.typing import ArrayLike
 from pytensor.graph import Variable
 
 from pymc_strongrs.core.evaluate import evaluate
-from pymc_strongrs.core.variables import default_values, has_own_transform, is_finite
+from pymc_strongrs.core.variables import (
+    default_values,
+    has_own_transform,
+    is_finite,
+    observed_values,
+)
 from pymc_strongrs.modelling.spin import SpinRV
 from pymc_strongrs.sampling.mirror import Mirror
-from pymc_strongrs.sampling.plan import Plan
 from pymc_strongrs.sampling.run import SWEEPS_RANGE
+from pymc_strongrs.sampling.settings import Settings
 from pymc_strongrs.sampling.step import SpinMetropolis
-from pymc_strongrs.sampling.traces import narrowest
 
 TUNE = 500
 MAX_DETERMINISTIC_SIZE = 1024  # larger ones are left to `pm.compute_deterministics`
@@ -55,23 +59,28 @@ def sample_with_pymc(
     truths: Mapping[str, np.ndarray],
     alphabets: Mapping[str, ArrayLike],
     step: Any,
-    plan: Plan,
+    settings: Settings,
     rng: np.random.Generator,
 ) -> dict[str, xr.Dataset]:
     """Return the groups of the trace that hold draws."""
     finite = [rv for rv in model.free_RVs if is_finite(model, rv, alphabets)]
-    tune = TUNE if plan.tune is None else plan.tune
-    sweeps = thinning = plan.sweeps or 1
+    tune = TUNE if settings.tune is None else settings.tune
+    sweeps = thinning = settings.sweeps or 1
     steps = [] if step is None else _checked_step(model, signal, step)
     if step is None and finite:
-        sweeps, thinning = plan.sweeps or SWEEPS_RANGE[0], 1
+        sweeps, thinning = settings.sweeps or SWEEPS_RANGE[0], 1
         steps.append(SpinMetropolis(finite, sweeps, alphabet=alphabets, model=model))
     if signal not in finite:
         steps.append(Mirror([signal], model=model))
 
     defaults = default_values(model, model.free_RVs)
-    plan.require_trace(16 * (plan.draws * thinning + tune) * sum(map(np.size, defaults.values())))
-    sizes = map(np.size, evaluate(model.deterministics, defaults))
+    settings.require_trace(
+        16 * (settings.draws * thinning + tune) * sum(map(np.size, defaults.values()))
+    )
+    sizes = map(
+        np.size,
+        evaluate(model.deterministics, observed_values(model, model.deterministics) | defaults),
+    )
     small = [
         d for d, n in zip(model.deterministics, sizes, strict=True) if n <= MAX_DETERMINISTIC_SIZE
     ]
@@ -79,35 +88,37 @@ def sample_with_pymc(
     kept = {*alphabets, *(rv.name for rv in model.free_RVs if has_own_transform(model, rv))}
     starts: dict[str, Any] = {rv.name: "prior" for rv in [signal, *finite] if rv.name not in kept}
     groups = {}
-    for group, chains in [("posterior", plan.replicas), ("control", plan.controls)]:
+    for group, chains in [("posterior", settings.replicas), ("control", settings.controls)]:
         if not chains:
             continue
         trace = pm.sample(
-            plan.draws * thinning,
+            settings.draws * thinning,
             tune=tune,
-            cores=plan.cores,
-            progressbar=plan.progressbar,
+            cores=settings.cores,
+            progressbar=settings.progressbar,
             model=model,
             step=steps,
             chains=chains,
             initvals=starts if group == "posterior" else {**starts, **truths},
             var_names=[var.name for var in model.free_RVs + small],
             random_seed=rng,
-            callback=_stop_after_interrupt(plan.draws * thinning + tune)
-            if plan.cores == 1
+            callback=_stop_after_interrupt(settings.draws * thinning + tune)
+            if settings.cores == 1
             else None,
-            quiet=not plan.progressbar,
+            quiet=not settings.progressbar,
             compute_convergence_checks=False,
         ).isel(draw=slice(thinning - 1, None, thinning), missing_dims="ignore")
         numbered = {"draw": np.arange(trace.posterior.sizes["draw"])}
         draws = trace.posterior.to_dataset().assign_coords(numbered)
         for rv in finite:
-            if draws[rv.name].dtype.kind == "i":
-                draws[rv.name] = draws[rv.name].astype(narrowest(draws[rv.name].values))
+            own = draws[rv.name]
+            draws[rv.name] = own.astype(
+                settings.stored_dtype(own.dtype, own.values, own[0, 0].size)
+            )
         groups[group] = draws
         if group == "posterior" and "sample_stats" in trace:
             groups["sample_stats"] = trace.sample_stats.to_dataset().assign_coords(numbered)
-        if (draws.sizes["chain"], draws.sizes["draw"]) != (chains, plan.draws):
+        if (draws.sizes["chain"], draws.sizes["draw"]) != (chains, settings.draws):
             break  # Ctrl-C
     groups["posterior"].attrs |= {
         "sweeps": sweeps,

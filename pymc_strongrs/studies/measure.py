@@ -100,7 +100,7 @@ def _marginals(replicas: Replicas) -> Record:
 
 
 def _sample(plan: Recipe, model: pm.Model, seed: int) -> xr.DataTree:
-    options = plan.sample
+    options = {"compact": True, **plan.sample}
     idata = sample_replicas(
         model, plan.var_name, **options, cores=1, random_seed=seed, progressbar=False
     )

@@ -13,7 +13,7 @@ import xarray as xr
 from pymc_strongrs.core.channels import draw_channels
 from pymc_strongrs.core.variables import find_signal
 from pymc_strongrs.modelling.marks import stored_truths
-from pymc_strongrs.modelling.perturbation import perturb
+from pymc_strongrs.sampling.perturbation import perturb
 from pymc_strongrs.statistics import as_replicas, estimate_fds
 from pymc_strongrs.statistics.channel import Channel
 from pymc_strongrs.statistics.fds_terms import ReplicaFunction

@@ -90,7 +90,7 @@ def thresholds(
             The uninformed branch ends, and with it the hard phase.
         continuous
             The overlap leaves zero without a jump. If there is no other transition, the three
-            thresholds above equal this one.
+            thresholds above equal this one. It is a coordinate, which tells the two cases apart.
 
         If one is crossed more than once, the highest is returned and a warning lists them all.
 
@@ -143,7 +143,8 @@ def thresholds(
     continuous = last.pop("continuous", np.nan)
     defaults = dict.fromkeys(_FIRST_ORDER, np.nan if last else continuous)
     return xr.Dataset(
-        defaults | last | {"continuous": continuous},
+        defaults | last,
+        coords={"continuous": continuous},
         attrs={"parameter": parameter, "tolerance": tolerance or max(widths)},
     )
 

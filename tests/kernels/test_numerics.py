@@ -1,8 +1,13 @@
+import shutil
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from numba import njit
 from scipy import special, stats
 
+from pymc_strongrs.core import compiling
 from pymc_strongrs.kernels import elementary
 from pymc_strongrs.kernels.random import logistic, next_bits, seed_streams
 from pymc_strongrs.kernels.vector import full, lanes_of, load, store, where
@@ -77,3 +82,25 @@ def test_elementary_functions_match_numpy(function, reference):
     x = np.concatenate([edges, rng.normal(size=3000) * 10.0 ** rng.integers(-8, 4, 3000)])
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(list(map(function, x)), reference(x), rtol=2e-15, atol=1e-307)
+
+
+def test_an_edit_to_any_kernel_source_renews_the_cache(tmp_path):
+    package = tmp_path / "pymc_strongrs"
+    for folder in (package, package / "core", package / "kernels"):
+        folder.mkdir()
+        (folder / "__init__.py").touch()
+    shutil.copy(compiling.__file__, package / "core")
+    header = "from pymc_strongrs.core.compiling import helper, kernel\n"
+    outer = "from .inner import inner\n@kernel\ndef outer():\n    return inner()\n"
+    (package / "kernels" / "outer.py").write_text(header + outer)
+    script = (
+        "from pymc_strongrs.kernels.outer import outer as f; print(f(), len(f.stats.cache_hits))"
+    )
+
+    def run(value):
+        inner = f"@helper\ndef inner():\n    return {value}\n"
+        (package / "kernels" / "inner.py").write_text(header + inner)
+        command = [sys.executable, "-B", "-c", script]
+        return subprocess.check_output(command, cwd=tmp_path, text=True, timeout=300).split()
+
+    assert [run(1), run(1), run(2)] == [["1", "0"], ["1", "1"], ["2", "0"]]

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 import pymc_strongrs as srs
-from pymc_strongrs.lowering.lowered import Lowered
+from pymc_strongrs.lowering.lower import lower
+from pymc_strongrs.sampling.planner import Planner
 from tests.forms import FORMS, build
-from tests.lowering.moves import assert_moves_match
+from tests.lowering.ratios import assert_ratios_match
 from tests.oracle import assert_joint_law, enumerate_model, log_density_function, states_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
@@ -13,14 +14,15 @@ pytestmark = pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarni
 @pytest.mark.parametrize("name", FORMS)
 def test_replicas_and_exact_agree_with_enumeration(name):
     model, route, alphabet = build(name)
-    lowered = Lowered(model, model.free_RVs, alphabets=alphabet)
-    assert lowered.routes["y"] == route, lowered.routes
-    assert list(lowered.routes.values()).count("general") == (route == "general"), lowered.routes
+    graph = lower(model, alphabets=alphabet)
+    routes = Planner(graph).by_structure()
+    assert routes["y"] == route, routes
+    assert list(routes.values()).count("general") == (route == "general"), routes
 
-    states, probability, log_evidence = enumerate_model(model, lowered.blocks)
+    states, probability, log_evidence = enumerate_model(model, graph.latents)
     signal = model.free_RVs[0].name
     trace = srs.sample_replicas(model, signal, alphabet=alphabet, random_seed=1, progressbar=False)
-    assert_joint_law(states_of(trace.posterior, lowered.blocks), states, probability)
+    assert_joint_law(states_of(trace.posterior, graph.latents), states, probability)
     assert srs.exact(model, signal, alphabet=alphabet).log_evidence == pytest.approx(log_evidence)
 
 
@@ -33,8 +35,6 @@ def test_moves_follow_the_other_variables(name):
     def random_point():
         return {var.name: rng.normal(size=var.type.shape) for var in model.continuous_value_vars}
 
-    lowered = Lowered(model, discrete, random_point(), alphabet)
-    assert (lowered.routes["y"] == "general") == (route == "general"), lowered.routes
-    point = random_point()
-    assert lowered.refresh(point)
-    assert_moves_match(lowered, log_density_function(model, lowered.blocks, point), rng)
+    graph, point = lower(model, discrete, random_point(), alphabet), random_point()
+    routes = assert_ratios_match(graph, log_density_function(model, graph.latents, point), point)
+    assert ("general" in routes.values()) == (route == "general"), routes

@@ -3,12 +3,14 @@
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import pymc_strongrs as srs
 from pymc_strongrs import Spin
-from pymc_strongrs.lowering.lowered import Lowered
-from tests.lowering.moves import assert_moves_match
+from pymc_strongrs.lowering.lower import lower
+from tests.lowering.ratios import assert_ratios_match
 from tests.oracle import log_density_function
 
 N = 6
@@ -35,7 +37,9 @@ OPERATIONS = {
     "join": lambda x, y, rng, a: pt.concatenate([x[:2], [a], y[3:]]),
     "set": lambda x, y, rng, a: (x * np.float64(1))[np.array([4, 1])].set(y[:2]),
     "increment": lambda x, y, rng, a: (x * np.float64(1))[rng.integers(N, size=N)].inc(y),
-    "look up": lambda x, y, rng, a: (a * rng.normal(size=(N, 2)))[np.arange(N), (x > 0.13) * 1],
+    "look up": lambda x, y, rng, a: pt.as_tensor(a * rng.normal(size=(N, 2)))[
+        np.arange(N), (x > 0.13) * 1
+    ],
     "pair sum": lambda x, y, rng, a: x[rng.integers(N, size=(N, 2))].sum(axis=1),
     "pair product": lambda x, y, rng, a: x[rng.integers(N, size=(N, 2))].prod(axis=1),
     "matrix": lambda x, y, rng, a: rng.normal(size=(N, N)) / 3 @ x,
@@ -65,9 +69,40 @@ def test_every_move_has_the_models_log_ratio(priors, program, moving, gaussian, 
         else:
             pm.Potential("y", rng.normal(size=N) @ values[-1])
 
-    lowered = Lowered(model, sites, {"a": np.array(0.3)})
-    # The general route would hide a wrong rule, which the built-in check sends there.
-    assert "fast form gave" not in repr(lowered.routes)
+    graph = lower(model, sites, {"a": np.array(0.3)})
     point = {"a": np.array(-1.2)} if moving else {}
-    assert lowered.refresh(point)
-    assert_moves_match(lowered, log_density_function(model, lowered.blocks, point), rng, 4)
+    plan = assert_ratios_match(graph, log_density_function(model, graph.latents, point), point, 4)
+    # The general route would hide a wrong rule, which the built-in check sends there.
+    assert "fast form gave" not in repr(plan)
+
+
+INDICES = {
+    "site": lambda z: z,
+    "shifted": lambda z: z - 3,
+    "sum of two": lambda z: z + z[::-1],
+    "difference": lambda z: z[:2] - 2 * z[1:],
+    "product": lambda z: z.prod(),
+    "total": lambda z: z.sum(),
+    "nested": lambda z: pt.as_tensor([2, 0, 4, 1])[z],
+}
+
+
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@given(
+    index=st.sampled_from(sorted(INDICES)),
+    highest=st.lists(st.integers(0, 3), min_size=3, max_size=3),
+    length=st.integers(1, 7),
+)
+def test_an_index_is_refused_just_when_it_can_leave_its_axis(index, highest, length):
+    with pm.Model() as model:
+        z = pm.DiscreteUniform("z", 0, highest)
+        place = INDICES[index](z)
+        pm.Potential("y", pt.as_tensor(np.arange(length) / 4)[place])
+    at = pm.compile([z], place, mode="FAST_COMPILE")
+    reached = np.array([at(np.array(x)) for x in np.ndindex(*np.add(highest, 1))])
+    if reached.min() < -length or reached.max() >= length:
+        with pytest.raises(IndexError, match="In 'y'"):
+            lower(model)
+    else:
+        weights = np.exp((reached % length / 4).reshape(len(reached), -1).sum(axis=1))
+        assert srs.exact(model)["log_evidence"] == pytest.approx(np.log(weights.mean()))

@@ -5,8 +5,8 @@ import pytest
 import xarray as xr
 
 import pymc_strongrs as srs
-from pymc_strongrs.lowering.sites import find_blocks
-from pymc_strongrs.sampling import run, warmup
+from pymc_strongrs.lowering.latents import find_latents
+from pymc_strongrs.sampling import planner, run, warmup
 from tests.forms import build
 from tests.oracle import assert_joint_law, enumerate_model, public_data, states_of
 
@@ -22,8 +22,8 @@ def glass(n, beta, seed=0):
 
 
 def assert_exact(model, trace):
-    blocks = find_blocks(model, model.free_RVs, {})
-    assert_joint_law(states_of(trace.posterior, blocks), *enumerate_model(model, blocks)[:2])
+    latents = find_latents(model, model.free_RVs, {})
+    assert_joint_law(states_of(trace.posterior, latents), *enumerate_model(model, latents)[:2])
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,6 @@ def test_draws_do_not_depend_on_the_cores(model, options):
     model = model()
     one, two = (srs.sample_replicas(model, cores=c, **options, **QUIET) for c in (1, 2))
     xr.testing.assert_equal(one.posterior["sigma"], two.posterior["sigma"])
-    assert one.posterior["sigma"].dtype == np.int8
 
 
 def test_cached_fields_do_not_drift():
@@ -61,7 +60,7 @@ def test_dense_kernel_samples_the_right_law():
     with pm.Model():
         s = srs.Spin("s", 0.1, shape=150)
         pm.Potential("energy", s @ couplings @ s)
-        assert srs.SpinMetropolis([s])._lowered.couplings.dense.size
+        assert srs.SpinMetropolis([s]).routes.arrays.couplings.dense.size
         assert_exact(
             inner,
             srs.sample_replicas(draws=2000, **QUIET).isel(s_dim_0=where, missing_dims="ignore"),
@@ -114,10 +113,13 @@ def test_warm_up_waits_for_one_stray_chain_and_for_drift_but_not_for_noise():
     assert not warmup.is_settled(noise[0] + np.linspace(0, 1, 32))
 
 
-def test_tempering_matches_enumeration_where_single_flips_do_not():
+def test_tempering_matches_enumeration_where_single_flips_do_not(monkeypatch):
     model = glass(14, 20.0)
-    with pytest.raises(AssertionError, match="off by"):
-        assert_exact(model, srs.sample_replicas(model, replicas=128, tune=500, **QUIET))
+    with pytest.raises(AssertionError, match="off by"), monkeypatch.context() as patch:
+        patch.setattr(planner, "MOVES", (planner.Redraw,))
+        assert_exact(
+            model, srs.sample_replicas(model, replicas=128, tempering=False, tune=500, **QUIET)
+        )
     trace = srs.sample_replicas(model, replicas=128, tempering=True, **QUIET)
     assert_exact(model, trace)
     assert trace.sample_stats["round_trips"].min() > 0
@@ -138,7 +140,7 @@ def test_any_pymc_step_can_draw_the_replicas(step):
     model = srs.plant(build("bernoulli_spins")[0], random_seed=0)
     trace = srs.sample_replicas(model, replicas=12, tune=50, sweeps=3, step=step, cores=1, **QUIET)
     assert_exact(model, trace)
-    assert trace.posterior["z"].dtype == np.int8
+    assert trace.posterior["z"].dtype == np.int64
     assert trace.control["z"].shape == (4, 250, 5)
 
 

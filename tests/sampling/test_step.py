@@ -5,7 +5,8 @@ from pymc.sampling.mcmc import assign_step_methods
 from scipy import special, stats
 
 import pymc_strongrs as srs
-from pymc_strongrs.lowering.sites import find_blocks
+from pymc_strongrs.lowering.latents import find_latents
+from pymc_strongrs.sampling import planner
 from tests.forms import BITS, X, Y, build
 from tests.oracle import assert_chain_means, assert_joint_law, enumerate_model, states_of
 
@@ -28,8 +29,8 @@ def test_joint_law_through_pm_sample(name):
     model, _, _ = build(name)
     step = srs.SpinMetropolis(model.free_RVs, sweeps=2, model=model)
     trace = pm.sample(400, tune=50, chains=16, step=step, model=model, **QUIET)
-    blocks = find_blocks(model, model.free_RVs, {})
-    assert_joint_law(states_of(trace.posterior, blocks), *enumerate_model(model, blocks)[:2])
+    latents = find_latents(model, model.free_RVs, {})
+    assert_joint_law(states_of(trace.posterior, latents), *enumerate_model(model, latents)[:2])
 
 
 def test_mixture_beside_nuts_matches_the_marginalised_model():
@@ -71,7 +72,9 @@ def test_spawned_workers_draw_what_one_process_draws():
 
 
 @pytest.mark.parametrize("scatter", [True, False])
-def test_chains_start_apart_unless_told_not_to(scatter):
+def test_chains_start_apart_unless_told_not_to(scatter, monkeypatch):
+    monkeypatch.setattr(planner, "MOVES", (planner.Redraw,))
+    monkeypatch.setattr(planner, "mixes", lambda *_: True)
     with pm.Model():
         z = pm.Bernoulli("z", 0.5, shape=(200, 2))
         pm.Potential("stuck", 50.0 * pm.math.eq(z[:, 0], z[:, 1]))

@@ -7,19 +7,21 @@ table. Their sum depends only on how many sites hold each label, so a move need 
 import numpy as np
 from scipy import sparse
 
-from pymc_strongrs.lowering.algebra import LOW_RANK, Part, times
-from pymc_strongrs.lowering.live import Guards, current, lift
-from pymc_strongrs.lowering.pieces import Factors, Piece, Quadratic
-from pymc_strongrs.lowering.tables import NO_SITE, Table
+from pymc_strongrs.graph.factors import Factor, Quadratic, Tables, Totals
+from pymc_strongrs.graph.parameters import times
+from pymc_strongrs.graph.table import NO_SITE, Table
+from pymc_strongrs.lowering.algebra import LOW_RANK, indicators
+from pymc_strongrs.lowering.findings import Findings
 
 MIN_SITES = 16
 MAX_EXCEPTIONS = 0.25  # of the pairs
+MIN_ORDERED = 0.6  # of all ordered pairs; with fewer, each pair is taken to occur once
 
 
-def split_background(factors: Factors, guards: Guards) -> list[Piece]:
+def split_background(factors: Tables, findings: Findings) -> list[Factor]:
     """Return the factors as they are, or as a form in label counts plus corrections."""
     table = factors.table
-    if len(table.sites) != 2 or np.size(current(factors.weight)) != 1 or not len(table.row):
+    if len(table.sites) != 2 or np.size(factors.weight) != 1 or not len(table.row):
         return [factors]
     (levels, other_levels), (first, second) = table.levels, table.sites
     low = min(first.min(), second.min())
@@ -37,10 +39,10 @@ def split_background(factors: Factors, guards: Guards) -> list[Piece]:
     times_used = np.bincount(
         (first[is_common] - low) * count + second[is_common] - low, minlength=count**2
     ).reshape(count, count)
-    background = lift(lambda values: values[..., common].astype(float), table.values)
-    if is_common.sum() > 0.6 * count**2:
+    background = table.values[..., common].astype(float)
+    if is_common.sum() > MIN_ORDERED * count**2:
         share, surplus = 1.0, sparse.coo_array(times_used - 1)
-    elif guards.hold(lambda values: np.allclose(values, values.T, 1e-13, 0), background):
+    elif findings.assume(np.all(abs(background - background.T) <= 1e-13 * abs(background))):
         # Each unordered pair occurs once, which is half of the sum over ordered pairs.
         unordered = np.triu(times_used + times_used.T - 1.0, 1) + np.diag(
             times_used.diagonal() - 0.5
@@ -50,7 +52,7 @@ def split_background(factors: Factors, guards: Guards) -> list[Piece]:
         return [factors]
     if surplus.nnz > MAX_EXCEPTIONS * share * count**2 + count:
         return [factors]
-    if not guards.hold(lambda values: np.isfinite(values).all(), background):
+    if not findings.assume(np.all(np.isfinite(background))):
         return [factors]
 
     row = np.append(table.row[~is_common], np.full(surplus.nnz, common))
@@ -59,14 +61,12 @@ def split_background(factors: Factors, guards: Guards) -> list[Piece]:
         np.append(second[~is_common], surplus.col + low),
     )
     multiplicity = np.append(np.ones(len(row) - surplus.nnz), surplus.data)
-    site, label = np.divmod(np.arange(count * levels), levels)
-    indicators = Table(site.shape, (site + low,), label, np.eye(levels))
-    counting = sparse.csr_array((np.ones(len(site)), (label, np.arange(len(site)))))
+    counting = sparse.kron(np.ones((1, count)), sparse.eye_array(levels), "csr")
     return [
-        Factors(Table(row.shape, sites, row, table.values), times(factors.weight, multiplicity)),
+        Tables(Table(row.shape, sites, row, table.values), times(factors.weight, multiplicity)),
         Quadratic(
-            (Part(indicators, inner=counting),),
-            lift(lambda values: (values + values.T) * share / 2, background),
-            lift(lambda weight: float(weight[0]), factors.weight),
+            (Totals(indicators(low + np.arange(count), levels), counting),),
+            (background + background.T) * (share / 2),
+            factors.weight[0],
         ),
     ]

@@ -1,31 +1,20 @@
-"""Attach the Gaussian and exponential side observations to a signal."""
+"""Perturb a model, around its truth or around a draw from its posterior."""
 
-import itertools
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
-import pytensor.tensor as pt
 from pymc.util import RandomState
 from pytensor.graph import Variable
 
-from pymc_strongrs.core.channels import Channels, draw_channels
-from pymc_strongrs.core.resources import require_memory
+from pymc_strongrs.core.channels import draw_channels
 from pymc_strongrs.core.seeding import generator
 from pymc_strongrs.core.support import Support
 from pymc_strongrs.core.variables import find_signal
-from pymc_strongrs.modelling.marks import (
-    checked_truth,
-    copy_model,
-    mark_signal,
-    mark_truth,
-    put_data,
-    stored_truths,
-)
-from pymc_strongrs.modelling.planting import redraw
+from pymc_strongrs.modelling.marks import checked_truth, stored_truths
+from pymc_strongrs.modelling.side_channels import with_side_channels
+from pymc_strongrs.sampling.replicas import sample_replicas
 
 
 def perturb(
@@ -83,22 +72,13 @@ def perturb(
         )
     truth = _truth(model, signal, support, truth, rng)
     channels = draw_channels(truth.size, support.levels, rng, epsilon, s, lambdas)
-    require_memory(200 * channels.s * len(channels.exp_lambda), "The side observations", "Lower s.")
-
-    copy = copy_model(model)
-    mark_signal(copy, name, support)
-    mark_truth(copy, name, truth)
-    side = _add_channels(copy, name, support, truth.size, channels, rng)
-    redraw(copy, side, {copy[name]: truth}, rng)
-    return copy
+    return with_side_channels(model, name, support, truth, channels, rng)
 
 
 def _truth(
     model: pm.Model, signal: Variable, support: Support, truth: Any, rng: np.random.Generator
 ) -> np.ndarray:
     if isinstance(truth, str) and truth == "posterior":
-        from pymc_strongrs.sampling.replicas import sample_replicas
-
         trace = sample_replicas(
             model, signal.name, replicas=4, draws=1, random_seed=rng, progressbar=False
         )
@@ -112,44 +92,3 @@ def _truth(
             "truth='posterior' uses a posterior draw, which probes the posterior but changes it."
         )
     return stored
-
-
-def _add_channels(
-    model: pm.Model,
-    name: str,
-    support: Support,
-    n: int,
-    channels: Channels,
-    rng: np.random.Generator,
-) -> list[Variable]:
-    """Add the two observed variables, with blank data."""
-
-    def data(suffix: str, value: Any) -> Variable:
-        return put_data(model, f"{name}_{suffix}", value)
-
-    counts = rng.poisson(channels.s, len(channels.exp_lambda))
-    site = data("exp_site", rng.integers(n, size=counts.sum()))
-    channel = data("exp_channel", np.repeat(np.arange(len(counts)), counts))
-    data("s", channels.s)
-    snr = data("gauss_lambda", channels.gauss_lambda) * data("epsilon", channels.epsilon)
-    coefficients = data("exp_polynomial", channels.exp_polynomial)
-    strength = data("exp_lambda", channels.exp_lambda)
-
-    spin = pt.as_tensor(model[name], allow_xtensor_conversion=True).ravel()
-    if support[:2] != (-1, 1):
-        spin = (spin - np.float64(support.centre)) / np.float64(support.radius)
-    powers = pt.stack(list(itertools.accumulate([spin] * len(channels.gauss_lambda), operator.mul)))
-    *lower, polynomial = (coefficients[channel, p] for p in range(channels.exp_polynomial.shape[1]))
-    for coefficient in reversed(lower):
-        polynomial = polynomial * spin[site] + coefficient
-
-    blank_gauss = pytensor.shared(np.zeros((len(channels.gauss_lambda), n)))
-    with model:
-        return [
-            pm.Normal(f"{name}_gauss", pt.sqrt(snr)[:, None] * powers, 1.0, observed=blank_gauss),
-            pm.Exponential(
-                f"{name}_exp",
-                lam=1 + strength[channel] * polynomial,
-                observed=pytensor.shared(np.ones(counts.sum())),
-            ),
-        ]

@@ -19,7 +19,7 @@ from pymc_strongrs.core.evaluate import evaluate, leaf_value, without_named_dims
 from pymc_strongrs.core.private_api import model_view
 from pymc_strongrs.core.structure import is_user_defined, structure_key
 
-_SATURATING = ps.Exp | ps.Sigmoid | ps.Erf | ps.Erfc
+_SATURATING = ps.Exp | ps.Expm1 | ps.Sigmoid | ps.Erf | ps.Erfc | ps.Tanh | OpFromGraph
 # PyTensor before 3.4 finds this only in a later pass, which would rewrite much else.
 _LOG_OF_COMPLEMENT = out2in(
     PatternNodeRewriter(
@@ -81,15 +81,13 @@ def term_values(model: pm.Model, values: Mapping[str, np.ndarray]) -> dict[str, 
 
 
 def _prepare(graph: Variable) -> Variable:
-    """Run PyTensor's rewrites where they change what a term can be evaluated to."""
+    """Run PyTensor's stabilising rewrites, as PyMC does, where something can round to its limit.
+
+    As written, ``log(1 - sigmoid(40))`` is -inf and ``exp(800) / (1 + exp(800))`` is NaN.
+    """
     graph = without_named_dims(graph)
-    saturated: set[Variable] = set()
-    for node in toposort([graph]):
-        op = getattr(node.op, "scalar_op", node.op)
-        if isinstance(op, ps.Log | ps.Log1p) and not saturated.isdisjoint(node.inputs):
-            # As written, log(1 - sigmoid(40)) is -inf.
-            graph = rewrite_graph(graph, include=(), custom_rewrite=_LOG_OF_COMPLEMENT, clone=True)
-            return rewrite_graph(graph, include=("canonicalize", "stabilize"), clone=True)
-        if isinstance(op, _SATURATING | OpFromGraph) or not saturated.isdisjoint(node.inputs):
-            saturated.update(node.outputs)
-    return graph
+    ops = (getattr(node.op, "scalar_op", node.op) for node in toposort([graph]))
+    if not any(isinstance(op, _SATURATING) for op in ops):
+        return graph
+    graph = rewrite_graph(graph, include=(), custom_rewrite=_LOG_OF_COMPLEMENT, clone=True)
+    return rewrite_graph(graph, include=("canonicalize", "stabilize"), clone=True)

@@ -1,0 +1,67 @@
+"""A variable of the model as a run of sites."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pymc_strongrs.core.support import Support
+from pymc_strongrs.graph.parameters import Known, current, positions
+from pymc_strongrs.graph.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Latent:
+    """The sites of one variable. A site's state is the number of one of its choices.
+
+    Attributes
+    ----------
+    choices : ndarray or Parameter
+        The alphabet, as one column. In a graph with continuous sites it is instead an input, with
+        a column of candidate values for each site.
+    default : ndarray
+        Where PyMC starts a chain.
+    first : int
+        The number of its first site.
+    """
+
+    name: str
+    support: Support
+    choices: Known
+    default: np.ndarray
+    first: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The variable's shape."""
+        return self.default.shape
+
+    @property
+    def span(self) -> slice:
+        """The variable's place in the row of sites."""
+        return slice(self.first, self.first + self.default.size)
+
+    @property
+    def alphabet(self) -> np.ndarray:
+        """The values of a discrete variable."""
+        return current(self.choices)[:, 0]
+
+    def table(self) -> Table:
+        """Return the variable as a function of its sites."""
+        shared = self.choices.shape[1] == 1
+        row = np.zeros((1,) * len(self.shape), np.intp) if shared else positions(self.shape)
+        return Table(self.shape, (positions(self.shape, self.first),), row, self.choices)
+
+    def values(self, states: np.ndarray) -> np.ndarray:
+        """Return the variable's values from states whose last axis is the row of sites."""
+        own, choices = states[..., self.span].reshape(states.shape[:-1] + self.shape), self.choices
+        if choices.shape[1] > 1:
+            return np.asarray(current(choices)[own, positions(self.shape)])
+        if len(choices) == 2 and choices.dtype == "int64":  # several times faster than a look-up
+            (low, high), values = self.alphabet, own.astype(choices.dtype)
+            return values if (low, high) == (0, 1) else np.asarray(values * (high - low) + low)
+        return np.asarray(self.alphabet.take(own, mode="clip"))
+
+    def states(self, values: ArrayLike) -> np.ndarray:
+        """Return the flat states for a value of a discrete variable, or the nearest above it."""
+        return np.searchsorted(self.alphabet[:-1], np.ravel(values))

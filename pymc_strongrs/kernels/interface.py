@@ -1,0 +1,34 @@
+"""What a move may ask of any kernel.
+
+Each function takes a pointer to a chain, and is compiled to its namesake in that chain's kernel.
+In the vectorised kernel a gain and a decision are vectors, with a lane for each replica.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba.extending import overload
+
+from pymc_strongrs.kernels import alphabets, flips
+
+_KERNELS = {alphabets.Chain: alphabets, flips.Group: flips}
+
+
+def _in_each_kernel(name: str) -> Callable:
+    def function(ref: Any, *arguments: Any) -> Any:
+        raise TypeError(f"{name} is for compiled code only.")
+
+    @overload(function, jit_options={"forceinline": True, "_nrt": False})
+    def choose(ref, *arguments):  # type: ignore[no-untyped-def]  # must match the lambda's
+        own = getattr(_KERNELS[ref.dtype.instance_class], name)
+        return lambda ref, *arguments: own(ref, *arguments)
+
+    return function
+
+
+accepts = _in_each_kernel("accepts")
+below = _in_each_kernel("below")
+settle_swap = _in_each_kernel("settle_swap")
+swap_is_due = _in_each_kernel("swap_is_due")
+sweep = _in_each_kernel("sweep")
+try_swap = _in_each_kernel("try_swap")

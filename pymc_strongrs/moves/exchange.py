@@ -1,0 +1,102 @@
+"""Change two tied sites together, so that a sum, a difference or a count of labels stays."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pymc_strongrs.core.compiling import inlined
+from pymc_strongrs.graph.factor_graph import FactorGraph
+from pymc_strongrs.graph.ties import Ties
+from pymc_strongrs.kernels.alphabets import (
+    accepts,
+    allows,
+    below,
+    force,
+    gain,
+    levels_of,
+    score,
+    uniform,
+)
+from pymc_strongrs.moves.base import Move, indices
+
+OFFERS_PER_SITE = 2
+MIN_OFFERS = 32
+HOT_DIVISOR = 8  # a heated chain moves without this help, and makes that many times fewer offers
+NEARBY = 8  # places in a tie, within which some partners are sought
+
+
+class Partners(NamedTuple):
+    """The sites of each tie, and the ties of each site."""
+
+    start: np.ndarray
+    sites: np.ndarray
+    tied: np.ndarray  # the sites that are in some tie
+    place_start: np.ndarray  # for each of those, its range in `tie` and `place`
+    tie: np.ndarray
+    place: np.ndarray
+    offers: int
+
+
+@inlined
+def _pair(partners: Partners, chain: Any) -> tuple[int, int]:
+    """Choose two sites of one tie, whatever the state."""
+    one = below(chain, len(partners.tied))
+    first, last = partners.place_start[one], partners.place_start[one + 1]
+    entry = first + below(chain, last - first)
+    tie = partners.tie[entry]
+    sites = partners.sites[partners.start[tie] : partners.start[tie + 1]]
+    reach = min(len(sites) - 1, NEARBY) if uniform(chain) < 0.25 else len(sites) - 1
+    return partners.tied[one], sites[(partners.place[entry] + 1 + below(chain, reach)) % len(sites)]
+
+
+def update(move: Any, chain: Any) -> None:
+    """Make some offers, each as likely as the one that would undo it."""
+    partners, state = move[0], chain[0].state
+    for _ in range(partners.offers // (1 if chain[0].beta == 1 else HOT_DIVISOR)):
+        one, two = _pair(partners, chain)
+        a, b, levels = np.intp(state[one]), np.intp(state[two]), levels_of(chain, one)
+        step = int(levels ** uniform(chain)) * (2 * below(chain, 2) - 1)
+        kind = below(chain, 8)
+        if kind < 3:
+            new = b, a
+        elif kind < 6:
+            new = a + step, b - step
+        else:
+            new = a + step, b + (step if kind == 6 else 0)
+        skipped = new[0] == a or (kind == 7 and levels == 2)
+        if skipped or not (allows(chain, one, new[0]) and allows(chain, two, new[1])):
+            continue
+        before = score(chain)
+        force(chain, one, new[0])
+        force(chain, two, new[1])
+        if not accepts(chain, gain(chain, score(chain), before)):
+            force(chain, two, b)
+            force(chain, one, a)
+
+
+def _walls(graph: FactorGraph, ties: Ties) -> Any:
+    members = ties.walls.members.multiply(graph.discrete).tocsr()
+    members.eliminate_zeros()
+    return members[np.flatnonzero(np.diff(members.indptr) > 1)]
+
+
+class Exchange(Move):
+    """Swap two sites' values, or move one by some steps and the other back or along with it."""
+
+    update = update
+
+    def __init__(self, graph: FactorGraph, ties: Ties) -> None:
+        members = _walls(graph, ties)
+        tie = np.repeat(np.arange(members.shape[0]), np.diff(members.indptr))
+        order = np.argsort(members.indices, kind="stable")
+        tied, first = np.unique(members.indices[order], return_index=True)
+        place = np.arange(members.nnz) - members.indptr[tie]
+        arrays = members.indptr, members.indices, tied, np.append(first, members.nnz)
+        offers = max(OFFERS_PER_SITE * len(tied), MIN_OFFERS)
+        self.data = Partners._make([*indices(*arrays, tie[order], place[order]), offers])
+        self.reason = f"pairs among {len(tied):,} tied sites, which keeps their sums"
+
+    @classmethod
+    def applies(cls, graph: FactorGraph, ties: Ties) -> bool:
+        """Tell whether a wall holds two discrete sites."""
+        return _walls(graph, ties).nnz > 0
