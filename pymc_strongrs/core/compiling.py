@@ -8,7 +8,7 @@ from typing import Any
 
 import numba
 
-# Compiled code allocates nothing, so it can do without reference counts, which cost more than a flip.
+# Kernels allocate nothing, so they do without reference counts, which cost more than a flip.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 _SOURCES = ("core/compiling.py", "graph/factors.py", "kernels/*.py", "moves/*.py")
 

@@ -128,7 +128,7 @@ def support_of(
         source = source.owner.inputs[0]  # a transposed or wrapped `pymc.dims` variable
     op = getattr(source.owner.op, "core_op", source.owner.op)
     if not is_discrete(rv):
-        has_density = not (found.has_atoms or getattr(op, "ndim_supp", 0))
+        has_density = not (found.has_atoms or getattr(op, "ndim_supp", 0) > 0)
         return Support(low, high, 0) if has_density else None
     levels = 2 if found.ends_only and high > low else int(high - low) + 1
     unordered = levels > 2 and isinstance(op, CategoricalRV)

@@ -157,7 +157,7 @@ class FactorGraph:
         return lambda point: program(*(np.asarray(point[var.name], var.dtype) for var in inputs))
 
     def at(self, point: Point | None = None) -> "FactorGraph":
-        """Return the graph with numbers in place of its parameters, at a point or as it was made."""
+        """Return the graph with numbers for its parameters, at a point or as it was made."""
         if not self.inputs:
             return self
         found: dict[Parameter, Any] = {}

@@ -203,14 +203,14 @@ def positions(shape: tuple[int, ...], offset: int = 0) -> np.ndarray:
 
 
 def rearranged(known: Known, shape: tuple[int, ...], move: Callable) -> Known:
-    """Broadcast to ``shape``, then reorder, repeat or drop elements as ``move`` does to an array."""
+    """Broadcast to ``shape``, then pick elements as ``move`` does to an array."""
     if not is_symbolic(known):
         return np.asarray(move(np.broadcast_to(known, shape)))
     stored = unbroadcast(known)
     index = np.asarray(move(np.broadcast_to(positions(stored.shape), shape)))
     short = compact(index)
     in_order = short.size == stored.size and (short == positions(short.shape)).all()
-    result = np.reshape(stored, short.shape) if in_order else np.ravel(stored)[short]
+    result: Known = np.reshape(stored, short.shape) if in_order else np.ravel(stored)[short]
     result = np.broadcast_to(result, index.shape)
     factors = [unbroadcast(rearranged(x, shape, move)) for x in known.product_of]
     return _with_factors(result, factors)

@@ -126,8 +126,8 @@ def find_ties(graph: FactorGraph) -> Ties:
     scans = tuple(scan(link, graph, WALL) for link in graph.joint(Link))
     wide = [_quadratic_ties(factor, count) for factor in graph.joint(Quadratic)]
     wide += [(own.members, own.barrier) for own in scans]
-    for factor in graph.joint(General):
-        read = [np.arange(count)[latent.span] for latent in factor.latents]
+    for general in graph.joint(General):
+        read = [np.arange(count)[latent.span] for latent in general.latents]
         wide.append(
             (_rows_of(np.concatenate([[NO_SITE], *read])[:, None], count), np.full(1, np.inf))
         )

@@ -92,7 +92,7 @@ def rate(ref: Any, site: int, first: int, last: int, step: int) -> None:
 @helper
 def force(ref: Any, site: int, value: int) -> None:
     """Give a site a value that it `allows`."""
-    old = np.intp(ref[0].state[site])
+    old: Any = np.intp(ref[0].state[site])
     if value != old:
         rate(ref, site, min(old, value), max(old, value) + 1, abs(value - old))
         terms.move(ref[0], site, value)
@@ -100,7 +100,7 @@ def force(ref: Any, site: int, value: int) -> None:
 
 @inlined
 def choose(ref: Any, odds: np.ndarray, reflected: int) -> int:
-    """Draw an index from log-odds, which are spent. Or reflect one, unless it is -1, in their CDF."""
+    """Draw an index from log-odds, which are spent, or reflect one (not -1) in their CDF."""
     best, total = -np.inf, 0.0
     for value in range(len(odds)):
         best = max(best, odds[value])

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from pymc_strongrs.graph.parameters import Known, Parameter, current, is_symboli
 
 
 class Follower:
-    """Arrays that are filled from a graph. They stay where they are, so no copy of them is stale."""
+    """Arrays filled from a graph. They stay where they are, so no copy of them is stale."""
 
     def __init__(self, graph: FactorGraph) -> None:
         self.graph, self.assumptions = graph, list(graph.assumptions)
@@ -41,7 +41,7 @@ class Follower:
         return values.reshape(len(values), self.graph.batch, self.graph.width).swapaxes(0, 1)
 
     def single_site_terms(
-        self, factors: list[Factor], then: Callable = lambda total: None
+        self, factors: Sequence[Factor], then: Callable = lambda total: None
     ) -> np.ndarray:
         """Do as `FactorGraph.single_site_terms`, for each chain, and pass each new sum on."""
         singles = [x for x in factors if isinstance(x, Tables) and arity(x) == 1]

@@ -145,7 +145,8 @@ class AlphabetArrays(Follower):
 
     def _links(self, factors: list[Link], scans: Sequence[Scan]) -> tuple[LinkLayout, list]:
         """Give each site, for each link, the rows that it touches and its weights on those rows."""
-        owners, columns, rows, parts, links, places, features = [], [], [], [], [], [], []
+        owners, columns, rows, parts, links, features = [], [], [], [], [], []
+        places: list[tuple[np.ndarray, Known]] = []
         first_row = first_part = first_weight = first_predictor = first_value = 0
         for number, link in enumerate(factors):
             (predictors, length), tables = link.offsets.shape, [x.table for _, x in link.totals]

@@ -125,7 +125,7 @@ class _Polynomial:
 
 
 def _moving_couplings(factor: Factor) -> list[Known] | None:
-    """Return the moving numbers that a factor's couplings are linear in, or None if it won't fit."""
+    """Return the moving numbers that a factor's couplings are linear in; None if it is unfit."""
     if isinstance(factor, Tables) and arity(factor) <= MAX_ORDER:
         scale, weight = split_product(factor.weight, (1,))
         fixed, values = [weight], factor.table.values
@@ -180,8 +180,8 @@ def _halve(single: np.ndarray, constant: float, fields: np.ndarray, out: np.ndar
 
 
 def _common_scale(graph: FactorGraph, moving: list[Known]) -> tuple[Known, Known] | None:
-    """Return the factor by which all couplings have grown, and whether they have, if they seem to."""
-    numbers = np.concatenate(moving)
+    """If all couplings seem to grow by one factor, return it and the fact that they do."""
+    numbers: Known = np.concatenate(moving)
     scale = numbers @ (numbers.value / (numbers.value @ numbers.value))
     in_step = np.max(abs(numbers - scale * numbers.value)) <= _ROUNDING * np.max(abs(numbers))
     rng = np.random.default_rng(0)

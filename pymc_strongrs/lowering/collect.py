@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
@@ -81,6 +82,7 @@ def _pulled_back(value: Mapped, weight: Known, findings: Findings) -> list[Facto
     weight, shape = np.ravel(np.broadcast_to(weight, value.row.shape)), value.row.shape
     tables = [leaf for leaf in leaves(value.inner) if not is_known(leaf)]
     single = all(isinstance(x, Table) and len(x.sites) == 1 for x in tables)
+    terms: list[tuple[Value, Known]]
     if single and isinstance(value.inner, Expression) and _moves(value) and is_linear(value.inner):
         # Go all the way to the sites, past a matrix of products that would have to be recomputed.
         offset, parts = affine(replace(value, shape=shape), shape)
@@ -113,7 +115,7 @@ def _constraints(value: Expression) -> Iterator[Value]:
         x if bars else np.zeros((1,) * len(value.shape))
         for x, bars in zip(branches, barred, strict=True)
     ]
-    pending = [condition]
+    pending: list[Any] = [condition]
     while pending:
         item = pending.pop()
         joins = isinstance(getattr(item, "op", None), ps.OR if barred[0] else ps.AND)

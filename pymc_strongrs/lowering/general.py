@@ -9,7 +9,7 @@ from pytensor.graph.traversal import graph_inputs, toposort
 
 from pymc_strongrs.graph.factors import General
 from pymc_strongrs.graph.latent import Latent
-from pymc_strongrs.graph.parameters import is_symbolic
+from pymc_strongrs.graph.parameters import Known, is_symbolic
 from pymc_strongrs.lowering.forms import shape_of
 from pymc_strongrs.lowering.interpret import Interpreter
 
@@ -47,7 +47,7 @@ def to_general(
         elif var not in affected and (
             is_dense or (not var.owner and is_symbolic(interpreter.value(var)))
         ):
-            value = interpreter.value(var)
+            value: Known = interpreter.value(var)
             arguments[flat_input(var, np.shape(value))] = np.ravel(value).astype(var.dtype)
         elif var.owner:
             pending.extend(var.owner.inputs)

@@ -119,7 +119,7 @@ def _select(parts: Sequence[Value], source: np.ndarray, offsets: list[int], dtyp
 
 
 def _scatter(
-    value: Value, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, ...], dtype: str
+    value: Any, rows: np.ndarray, columns: np.ndarray, shape: tuple[int, ...], dtype: str
 ) -> Value:
     """Add the flat elements ``columns`` of a value to the flat positions ``rows`` of zeros."""
     size = math.prod(shape), math.prod(shape_of(value))

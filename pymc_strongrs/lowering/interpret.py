@@ -143,6 +143,7 @@ class Interpreter:
     def _check(self, node: Apply) -> Value:
         """Handle a parameter check, which makes all of its input -inf if any element fails."""
         result = self.value(node.inputs[0])
+        condition: Any
         for condition in map(self.value, _conditions(node.inputs[1:])):
             try:
                 outcomes = (
@@ -175,16 +176,16 @@ class Interpreter:
 
 def _known_outputs(node: Apply, inputs: Sequence[Known], findings: Findings) -> list[Known]:
     """Run a node that no site affects, and extend the expressions of those inputs that move."""
-    op, first = node.op, inputs[0] if inputs else None
+    op = node.op
     if any(isinstance(x, Entries) for x in inputs):
         raise Unsupported(f"{op} takes a sparse matrix that follows other variables")
     if is_symbolic(*inputs) and len(node.outputs) == 1:
         if isinstance(op, Elemwise):
             return [elementwise(op.scalar_op, node.outputs[0].dtype)(*inputs)]
         if isinstance(op, _UNCHANGED):
-            return [first]
+            return [inputs[0]]
         if isinstance(op, DimShuffle):
-            return [rearranged(first, first.shape, node_function(node))]
+            return [rearranged(inputs[0], inputs[0].shape, node_function(node))]
     result = node_function(node)(*map(current, inputs))
     values = result if len(node.outputs) > 1 else [result]
     if not is_symbolic(*inputs):
@@ -235,7 +236,7 @@ def _summed_nodes(var: Variable) -> Iterator[Apply]:
         var = var.owner.inputs[0]
 
 
-def _blockwise(node: Apply, inputs: list[Value], findings: Findings) -> Value:
+def _blockwise(node: Apply, inputs: list[Any], findings: Findings) -> Value:
     """Run a batched operation, such as a triangular solve, for every assignment at once."""
     unknown = [k for k, value in enumerate(inputs) if not is_known(value)]
     batch = node.op.batch_ndim(node)

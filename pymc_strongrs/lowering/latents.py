@@ -10,7 +10,7 @@ from pytensor.graph import Variable
 from pymc_strongrs.core.support import Support
 from pymc_strongrs.core.variables import MAX_LEVELS, default_values, support_of
 from pymc_strongrs.graph.latent import Latent
-from pymc_strongrs.graph.parameters import Parameter
+from pymc_strongrs.graph.parameters import Known, Parameter
 
 CANDIDATES = 6  # for each continuous site at a time, its present value included
 _NEARLY = 1 - 1e-6
@@ -36,6 +36,7 @@ def find_latents(
     rows = batch * max([CANDIDATES, *(support.levels for support in supports)])
     defaults, rng = default_values(model, variables), np.random.default_rng(0)
     latents, first = [], 0
+    choices: Known
     for rv, support in zip(variables, supports, strict=True):
         size = defaults[rv].size
         if batch == 1:

@@ -72,7 +72,7 @@ def lower(
     inputs = (*others, *filter(is_symbolic, (latent.choices for latent in own)))
     graph = FactorGraph(own, (), inputs, batch=batch)
 
-    findings, overruns = Findings(), []
+    findings, overruns = Findings(), list[tuple]()
     interpreter = Interpreter(known | {var: x.table() for var, x in latents.items()}, findings)
     checker = Checker(graph, latents, known, {var: x.name for var, x in sources.items()})
     for name in sorted(graphs, key=lambda name: name not in names):

@@ -71,7 +71,7 @@ def _product(left: Part, right: Part, rows: Matrix, scale: Known) -> list[Factor
         np.dot(*(x.astype(float) for x in counts)),
         is_symbolic(left.outer, right.outer, rows),
     )
-    if min(work, len(a) * len(b)) > MAX_GRAM_ENTRIES or (moves and work > MAX_REFRESH_WORK):
+    if min(float(work), len(a) * len(b)) > MAX_GRAM_ENTRIES or (moves and work > MAX_REFRESH_WORK):
         raise Unsupported("the matrix of a quadratic form would be too costly")
     gram = product(None if left.outer is None else left.outer.T, product(rows, right.outer))
     gram = sparse.eye_array(len(a)) if gram is None else gram

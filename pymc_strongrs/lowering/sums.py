@@ -9,7 +9,7 @@ import pytensor.scalar as ps
 from scipy import sparse
 
 from pymc_strongrs.graph.matrices import is_sparse, repeated, selection
-from pymc_strongrs.graph.parameters import is_symbolic, positions, split_product
+from pymc_strongrs.graph.parameters import Known, is_symbolic, positions, split_product
 from pymc_strongrs.graph.table import Table
 from pymc_strongrs.lowering.algebra import polynomial
 from pymc_strongrs.lowering.findings import Findings, Unsupported
@@ -102,14 +102,14 @@ def cumulative_sum(value: Value, axis: int, dtype: str) -> Value:
     return mapped(matrix, value, shape, dtype)
 
 
-def _scaled(value: Value, scale: Value) -> Value:
+def _scaled(value: Value, scale: Known) -> Value:
     if not is_symbolic(scale):
         return value
     padded = (1,) * (len(shape_of(value)) - scale.ndim) + scale.shape
     return apply(ps.mul, [value, np.reshape(scale, padded)], "float64")
 
 
-def _times_matrix(matrix: Value, other: Value, on_left: bool, dtype: str) -> Value:
+def _times_matrix(matrix: Known, other: Value, on_left: bool, dtype: str) -> Value:
     """Multiply by a known matrix. What merely scales its rows or columns is kept out of it.
 
     So ``(X * b) @ z`` is lowered as ``X @ (b * z)`` is, and only vectors follow ``b``.

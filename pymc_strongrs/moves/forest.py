@@ -108,7 +108,7 @@ def _filter(move: Any, ref: Any, first: int, last: int) -> None:
 
 @helper
 def _descend(move: Any, ref: Any, first: int, last: int, path: np.ndarray, draws: bool) -> float:
-    """Return the log-probability of proposing the values in ``path``, after drawing them if asked."""
+    """Return the log-probability of proposing ``path``, after drawing it if asked."""
     trees, chain, total = move[0], ref[0], 0.0
     for node in range(first, last):
         site, parent = trees.sites[node], trees.parent[node]
@@ -156,7 +156,7 @@ def update(move: Any, chain: Any) -> None:
 
 
 def _tree_edges(graph: FactorGraph, ties: Ties) -> np.ndarray:
-    """Return the tied pairs that form chains, trees or rings: all together, or else term by term."""
+    """Return the tied pairs that form chains, trees or rings, together or term by term."""
     count, pairs = (
         len(graph.levels),
         ties.members[np.flatnonzero(np.diff(ties.members.indptr) == 2)],
@@ -169,8 +169,8 @@ def _tree_edges(graph: FactorGraph, ties: Ties) -> np.ndarray:
         if (own := [x for x in term.factors if isinstance(x, Tables) and len(x.table.sites) == 2])
     ]
     taken = np.zeros(count, bool)
-    for own in [np.concatenate(by_term, axis=1), *by_term] if by_term and len(strong) else []:
-        ends = np.array(np.divmod(np.intersect1d(own[0] * count + own[1], strong), count))
+    for listed in [np.concatenate(by_term, axis=1), *by_term] if by_term and len(strong) else []:
+        ends = np.array(np.divmod(np.intersect1d(listed[0] * count + listed[1], strong), count))
         label = components(ends, count)
         size, edges = np.bincount(label), np.bincount(label[ends[0]], minlength=label.max() + 1)
         fits = (edges <= size) & (np.bincount(label, taken) == 0)

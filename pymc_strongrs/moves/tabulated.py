@@ -50,7 +50,7 @@ def _components(graph: FactorGraph, ties: Ties) -> tuple[sparse.csr_array, np.nd
 
 
 class Tabulated(Move):
-    """An independent exact draw of each small component that has a tie, in a graph that is fixed."""
+    """An independent draw of each small component that has a tie, in a graph that is fixed."""
 
     update = update
 

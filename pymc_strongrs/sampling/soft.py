@@ -83,7 +83,7 @@ class SoftChains(Chains):
     def _offer(
         self, chains: AlphabetChains, values: np.ndarray, offer: Callable, sweeps: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Sweep among the candidates that ``offer`` gives. Return the values, scores and changes."""
+        """Sweep among the candidates that ``offer`` gives. Return values, scores and changes."""
         graph = self._graph
         candidates, held = (
             np.empty((len(values), graph.width, values.shape[1])),

@@ -1,6 +1,7 @@
 """Refuse an ``alphabet=`` that cuts off part of the posterior."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -52,7 +53,8 @@ class Spill:
             rv.name: np.unique(alphabets[rv.name]) for rv in variables if rv.name in alphabets
         }
         self._wider = {name: _widened(model, model[name], x) for name, x in self._given.items()}
-        self._outside, self._draws = dict.fromkeys(self._given, 0), 0
+        self._outside: dict[str, Any] = dict.fromkeys(self._given, 0)
+        self._draws = 0
 
     def check(self, point: Point | None = None) -> None:
         """Run such chains, and raise if they have left too often.

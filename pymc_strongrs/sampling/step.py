@@ -108,6 +108,7 @@ class SpinMetropolis(BlockedStep):
         self._plan: Plan | None = None
         self._chain: KernelChains | None = None
         self._latest: dict[str, bytes] = {}
+        self._inputs: list[bytes] = []  # at which the plan has its numbers
         self._steps = self._tune = 0
         if "general" in self.routes.values():
             _log.warning("SpinMetropolis has a slow term:\n%s", self.routes)
@@ -178,7 +179,7 @@ class SpinMetropolis(BlockedStep):
         return not moved or plan.arrays.refresh(point)
 
     def _lower(self, point: PointType) -> Plan:
-        model, self._inputs = self._model, list[bytes]()
+        model, self._inputs = self._model, []
         # Checking at a default point, where coefficients are often 0, would prove little.
         for reference in (_jittered(point), point):
             graph = lower(model, self._variables, reference, self._alphabets)

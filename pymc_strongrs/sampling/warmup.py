@@ -79,7 +79,7 @@ def _watch(chains: Any, sweeps: int, run: Callable) -> bool:
     batch = int(2 ** np.floor(np.log2(fitting)))
     states: np.ndarray = np.empty((len(chains), batch, len(graph.levels)), state_dtype(graph))
     counts = np.zeros((2 if graph.is_continuous else graph.width,) * 2, np.int64)
-    scores, agreements, means, squares = [], [], 0.0, 0.0
+    scores, agreements, (means, squares) = [], [], np.zeros((2, len(chains), len(walled)))
     for _ in range(SNAPSHOTS // batch):
         scores.append(run(sweeps // SNAPSHOTS, batch, states))
         labels = _halves(graph, states) if graph.is_continuous else states

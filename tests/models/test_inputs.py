@@ -192,5 +192,5 @@ def test_other_ambiguous_inputs_are_refused(build, message):
     ],
 )
 def test_sites_keep_their_names(build):
-    magnetization = srs.exact(build()).marginals.isel(value=0, drop=True)
-    assert magnetization[magnetization.dims[0]].values.tolist() == NAMES
+    marginals = srs.exact(build()).marginals
+    assert marginals[marginals.dims[0]].values.tolist() == NAMES

@@ -181,4 +181,5 @@ def test_continuous_sites_keep_their_law_and_fail_with_a_planted_error(kind):
 def test_every_move_is_tested():
     for module in pkgutil.iter_modules(moves.__path__):
         importlib.import_module(f"{moves.__name__}.{module.name}")
-    assert set(Move.__subclasses__()) == {case[0] for case in CASES} | {Reflect}
+    found = {kind for kind in Move.__subclasses__() if kind.__module__.startswith(moves.__name__)}
+    assert found == {case[0] for case in CASES} | {Reflect}
