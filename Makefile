@@ -31,6 +31,7 @@ lint: $(VENV)/.has-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 docs: $(VENV)/.has-docs
 	$(BIN)/python -m sphinx --quiet --fail-on-warning docs docs/_build

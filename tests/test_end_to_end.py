@@ -86,6 +86,6 @@ trace = az.from_netcdf("trace.nc")
 for name in ("multioverlaps", "fds", "nishimori"):
     getattr(srs, name)(trace).to_netcdf(name + ".nc")
 """
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, timeout=600)
     for name in ("multioverlaps", "fds", "nishimori"):
         xr.testing.assert_equal(xr.load_dataset(tmp_path / f"{name}.nc"), getattr(srs, name)(trace))

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,19 @@ TOLERANCE = 1e-4
 _SOFT_POWERS = math.ceil(-math.log(8 * TOLERANCE, 2))  # 2^-K / 8
 _SOFT_POLYNOMIALS = math.ceil(-math.log(96 * TOLERANCE, 4))  # 4^-K / 96
 _ISING_CHANNELS = math.ceil(-math.log(6 * TOLERANCE, 4))  # 4^-K / 6
+
+
+def polynomial_at(coefficients: Iterable[Any], spin: Any) -> Any:
+    """Return P(spin) from its coefficients, constant first. Any of them may be symbolic."""
+    *lower, value = coefficients
+    for coefficient in reversed(lower):
+        value = value * spin + coefficient
+    return value if lower else value + 0 * spin
+
+
+def exponential_rate(strength: Any, response: Any) -> Any:
+    """Return the rate 1 + lambda P of an exponential observation, (2.15) and (2.39)."""
+    return 1 + strength * response
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,10 +95,8 @@ class Channels:
                [0.75, 1.25]])
         """
         index = np.asarray(channel_index, dtype=int)
-        polynomial = 0.0
-        for coefficients in self.exp_polynomial.T[::-1]:
-            polynomial = spin * polynomial + coefficients[index]
-        return 1 + polynomial * self.exp_lambda[index]
+        response = polynomial_at(self.exp_polynomial.T[:, index], spin)
+        return exponential_rate(self.exp_lambda[index], response)
 
     def _lowest_rate(self, index: int) -> float:
         turning_points = Polynomial(self.exp_polynomial[index]).trim().deriv().roots().real

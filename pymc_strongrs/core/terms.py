@@ -1,6 +1,6 @@
 """The graph of each term of a model's log-density, derived once for all models of one form."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,9 +15,10 @@ from pytensor.graph.rewriting.basic import PatternNodeRewriter, out2in
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.random.type import RandomType
 
-from pymc_strongrs.core.evaluate import evaluate, leaf_value, without_named_dims
+from pymc_strongrs.core.evaluate import Program, leaf_value, without_named_dims
 from pymc_strongrs.core.private_api import model_view
 from pymc_strongrs.core.structure import is_user_defined, structure_key
+from pymc_strongrs.core.variables import observed_values
 
 _SATURATING = ps.Exp | ps.Expm1 | ps.Sigmoid | ps.Erf | ps.Erfc | ps.Tanh | OpFromGraph
 # PyTensor before 3.4 finds this only in a later pass, which would rewrite much else.
@@ -42,7 +43,11 @@ _derived: LRUCache = LRUCache(maxsize=32)
 
 
 def derive_terms(
-    model: pm.Model, untransformed: Collection[str] = ()
+    model: pm.Model,
+    untransformed: Collection[str] = (),
+    *,
+    jacobian: bool = True,
+    stabilise: bool = True,
 ) -> tuple[dict[str, Variable], dict[Variable, Variable]]:
     """Return each term's graph, and the model's value or data variable behind each placeholder."""
     kept = {
@@ -55,14 +60,14 @@ def derive_terms(
     key, inputs = structure_key(variables + values)
     inputs = [var for var in inputs if not isinstance(var.type, RandomType)]
     transforms = tuple(model.rvs_to_transforms.get(rv) for rv in model.basic_RVs)
-    key = key and (key, names, transforms, len(model.potentials))
+    options = jacobian and any(transforms), stabilise
+    key = key and (key, names, transforms, len(model.potentials), options)
 
     if (terms := _derived.get(key)) is None:
         placeholders = {var: var.type() for var in inputs}
-        graphs = graph_replace(model.logp(sum=False), placeholders, strict=False)
-        terms = Terms(
-            dict(zip(names, map(_prepare, graphs), strict=True)), [*placeholders.values()]
-        )
+        graphs = graph_replace(model.logp(sum=False, jacobian=jacobian), placeholders, strict=False)
+        prepared = map(_prepare if stabilise else without_named_dims, graphs)
+        terms = Terms(dict(zip(names, prepared, strict=True)), [*placeholders.values()])
         # A distribution's own logp may bring in data that the model's graph does not show.
         hidden = any(isinstance(var, SharedVariable) for var in ancestors(graphs))
         if key and not hidden and not any(map(is_user_defined, model.basic_RVs)):
@@ -72,12 +77,34 @@ def derive_terms(
     return terms.graphs, sources | {var: var for var in shared}
 
 
+def term_function(
+    model: pm.Model, *, stabilise: bool = True
+) -> Callable[[Mapping[str, np.ndarray]], dict[str, np.ndarray]]:
+    """Return a function from all free variables' values to each term's elements, no Jacobians.
+
+    Values go through their transforms, since one such as ``ordered`` is a constraint.
+    """
+    free, transforms = model.free_RVs, model.rvs_to_transforms
+    graphs, sources = derive_terms(model, jacobian=False, stabilise=stabilise)
+    images = [t.forward(rv, *rv.owner.inputs) if (t := transforms[rv]) else rv for rv in free]
+    value_vars = [model.rvs_to_values[rv] for rv in free]
+    observed = observed_values(model, images)
+    forward = Program([*free, *observed], images)
+    terms = Program(list(sources), list(graphs.values()))
+
+    @np.errstate(all="ignore")
+    def at(values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        point = [np.asarray(values[rv.name], rv.dtype) for rv in free]
+        given = dict(zip(value_vars, forward(*point, *observed.values()), strict=True))
+        inputs = [given[x] if x in given else leaf_value(x) for x in sources.values()]
+        return dict(zip(graphs, terms(*inputs), strict=True))
+
+    return at
+
+
 def term_values(model: pm.Model, values: Mapping[str, np.ndarray]) -> dict[str, float]:
     """Return each term of the log-density, without Jacobians, at values of all free variables."""
-    graphs, sources = derive_terms(model, untransformed=values)
-    names = {model.rvs_to_values[rv]: rv.name for rv in model.free_RVs}
-    givens = {var: values[names[x]] if x in names else leaf_value(x) for var, x in sources.items()}
-    return dict(zip(graphs, map(np.sum, evaluate(list(graphs.values()), givens)), strict=True))
+    return {name: np.sum(term) for name, term in term_function(model)(values).items()}
 
 
 def _prepare(graph: Variable) -> Variable:

@@ -1,6 +1,6 @@
 """The names and versions under which a trace describes its signal. See docs/trace-format.md."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 
 import numpy as np
 import xarray as xr
@@ -19,6 +19,30 @@ def support_marks(name: str, support: Support) -> dict[str, np.ndarray]:
         f"{name}_support": np.array([support.low, support.high, support.levels], float),
         f"{name}_unordered": np.array(support.unordered, np.int32),
     }
+
+
+def choose_signal(
+    names: list[str],
+    marks: Container[str],
+    is_eligible: Callable[[str], object],
+    is_discrete: Callable[[str], bool],
+) -> str:
+    """Return the only variable of a model or a trace that can be the signal.
+
+    Those with a support among the ``marks`` come first, then those with a truth, then any that
+    are eligible. Among equals the discrete ones come first.
+    """
+    pool = (
+        [name for name in names if f"{name}_support" in marks]
+        or [name for name in names if f"{name}_true" in marks]
+        or list(filter(is_eligible, names))
+    )
+    candidates = list(filter(is_discrete, pool)) or pool or names
+    if not candidates:
+        raise ValueError("There is no free variable to serve as the signal. Add a prior.")
+    if len(candidates) > 1:
+        raise ValueError(f"The signal could be any of {candidates}. Pass var_name= to choose one.")
+    return candidates[0]
 
 
 def step_stat_types(names: Iterable[str]) -> dict[str, type]:

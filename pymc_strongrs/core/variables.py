@@ -19,6 +19,7 @@ from pymc_strongrs.core.intervals import Interval, interval_of
 from pymc_strongrs.core.private_api import default_transform
 from pymc_strongrs.core.structure import is_user_defined, structure_key
 from pymc_strongrs.core.support import Support
+from pymc_strongrs.core.trace_format import choose_signal
 
 MAX_LEVELS = 4096
 _JUST_OUTSIDE = 1e-5  # of an interval's length
@@ -153,17 +154,7 @@ def find_signal(
         return support_of(model, free[name], alphabets)
 
     if var_name is None:
-        marked = [name for name in free if f"{name}_support" in model.named_vars]
-        marked = marked or [name for name in free if f"{name}_true" in model.named_vars]
-        bounded = marked or list(filter(bounds, free))
-        candidates = [name for name in bounded if is_discrete(free[name])] or bounded or list(free)
-        if len(candidates) != 1:
-            raise ValueError(
-                f"The signal could be any of {candidates}. Pass var_name= to choose one."
-                if candidates
-                else "The model has no free variable to serve as the signal. Add a prior."
-            )
-        [var_name] = candidates
+        var_name = choose_signal([*free], model.named_vars, bounds, lambda x: is_discrete(free[x]))
     if var_name not in free:
         raise ValueError(
             f"{var_name!r} is not a free variable of the model. "

@@ -10,7 +10,7 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from pymc_strongrs.core.channels import Channels
+from pymc_strongrs.core.channels import Channels, exponential_rate, polynomial_at
 from pymc_strongrs.core.resources import require_memory
 from pymc_strongrs.core.support import Support
 from pymc_strongrs.modelling.marks import (
@@ -66,17 +66,12 @@ def _add_channels(
     if support[:2] != (-1, 1):
         spin = (spin - np.float64(support.centre)) / np.float64(support.radius)
     powers = pt.stack(list(itertools.accumulate([spin] * len(channels.gauss_lambda), operator.mul)))
-    *lower, polynomial = (coefficients[channel, p] for p in range(channels.exp_polynomial.shape[1]))
-    for coefficient in reversed(lower):
-        polynomial = polynomial * spin[site] + coefficient
+    own = (coefficients[channel, p] for p in range(channels.exp_polynomial.shape[1]))
+    rate = exponential_rate(strength[channel], polynomial_at(own, spin[site]))
 
     blank_gauss = pytensor.shared(np.zeros((len(channels.gauss_lambda), n)))
     with model:
         return [
             pm.Normal(f"{name}_gauss", pt.sqrt(snr)[:, None] * powers, 1.0, observed=blank_gauss),
-            pm.Exponential(
-                f"{name}_exp",
-                lam=1 + strength[channel] * polynomial,
-                observed=pytensor.shared(np.ones(counts.sum())),
-            ),
+            pm.Exponential(f"{name}_exp", rate, observed=pytensor.shared(np.ones(counts.sum()))),
         ]

@@ -10,9 +10,9 @@ from pymc_strongrs.plots.curves import Curves
 from pymc_strongrs.plots.scaling import Coords, has_labels, select
 from pymc_strongrs.statistics import Replicas, align, read_signal
 from pymc_strongrs.statistics.evidence import trace_evidence
+from pymc_strongrs.statistics.marginals import calibration, zeta
 from pymc_strongrs.statistics.trace import Trace, is_study, study_group
 from pymc_strongrs.statistics.values import StatedSupport
-from pymc_strongrs.studies.marginals import calibration, zeta
 
 INDICATOR = "2 P(label) - 1"
 

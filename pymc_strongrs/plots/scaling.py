@@ -10,11 +10,10 @@ from arviz_plots import PlotCollection
 
 from pymc_strongrs.plots.curves import Curves
 from pymc_strongrs.statistics import fds
+from pymc_strongrs.statistics.averages import VARIANCES, fit_power
 from pymc_strongrs.statistics.overlaps import overlap_name
 from pymc_strongrs.statistics.trace import Trace, is_study
 from pymc_strongrs.statistics.values import StatedSupport
-from pymc_strongrs.studies.averages import fit_power
-from pymc_strongrs.studies.summary import VARIANCES
 
 type Coords = Mapping[str, Any] | None
 
@@ -73,7 +72,8 @@ def plot_variances(
     Examples
     --------
     >>> from pymc_strongrs import models, study
-    >>> result = study(models.spiked_wigner, [10, 20], 5, grid={"snr": [0.5]}, progressbar=False)
+    >>> options = {"grid": {"snr": [0.5]}, "cores": 1, "progressbar": False}
+    >>> result = study(models.spiked_wigner, [10, 20], 3, **options)
     >>> plot_variances(result, coords={"order": [2, 4]}, backend="none").data["name"].values
     array(['R12', 'R1234'], dtype='<U5')
     """
@@ -183,7 +183,8 @@ def plot_sweep(
     Examples
     --------
     >>> from pymc_strongrs import models, study, theory
-    >>> result = study(models.spiked_wigner, 20, 5, grid={"snr": [0.5, 2]}, progressbar=False)
+    >>> options = {"grid": {"snr": [0.5, 2]}, "cores": 1, "progressbar": False}
+    >>> result = study(models.spiked_wigner, 20, 3, **options)
     >>> prediction = theory.spiked_wigner(np.linspace(0.5, 2, 16))
     >>> plots = plot_sweep(result, "mmse", prediction=prediction, backend="none")
     """

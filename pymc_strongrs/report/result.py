@@ -1,11 +1,9 @@
-"""What `diagnose` returns."""
+"""The result of one check, and the advice that goes with it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Literal
-
-from pymc_strongrs.report import render
 
 type Verdict = Literal["consistent", "violated", "inconclusive"]
 
@@ -108,47 +106,3 @@ ADVICE = {
     "parameter drawn from a prior, or the model is near a phase transition. Fix that parameter, "
     "keep perturb=True, or add larger sizes.",
 }
-
-
-@dataclass(frozen=True, repr=False)
-class Report:
-    """A verdict with the checks behind it. Print it, or leave it last in a notebook cell.
-
-    Attributes
-    ----------
-    subject : str
-        What was examined.
-    scope : str
-        Whether it measured thermal fluctuations only, or concentration over disorder too.
-    checks : tuple of Check
-        In order of precedence: the first that names a cause gives the verdict.
-        ``report[name]`` picks one.
-    """
-
-    subject: str
-    scope: str
-    checks: Sequence[Check]
-
-    @property
-    def decisive(self) -> Check | None:
-        """The check that gives the verdict, or None if all passed."""
-        return first_fault(self.checks)
-
-    @property
-    def verdict(self) -> Verdict:
-        """One of "consistent", "violated" and "inconclusive"."""
-        return self.decisive.verdict if self.decisive else "consistent"
-
-    @property
-    def cause(self) -> Cause | None:
-        """The reason for the verdict, or None if it is "consistent"."""
-        return self.decisive.cause if self.decisive else None
-
-    def __getitem__(self, name: str) -> Check:
-        return {check.name: check for check in self.checks}[name]
-
-    def __repr__(self) -> str:
-        return render.as_text(self)
-
-    def _repr_html_(self) -> str:
-        return render.as_html(self)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -30,18 +30,16 @@ def study_checks(study: xr.DataTree) -> list[Check]:
     """Give the checks in order of precedence, each at the first point of the grid to fail it."""
     grid = {name: values for name, values in study_axes(study).items() if name != "n"}
     points = list(itertools.product(*grid.values()))
-    by_point = []
+    by_name = defaultdict(list)
     for values in points:
         point = dict(zip(grid, values, strict=True))
-        checks = _Point(study, point, N_CHECKS * len(points)).checks()
         place = ", ".join(f"{name} = {value}" for name, value in point.items())
-        by_point.append(
-            [replace(c, figure=f"{c.figure} ({place})") if place else c for c in checks]
-        )
-    return [first_fault(same) or same[-1] for same in zip(*by_point, strict=True)]
+        for c in _GridPoint(study, point, N_CHECKS * len(points)).checks():
+            by_name[c.name].append(replace(c, figure=f"{c.figure} ({place})") if place else c)
+    return [first_fault(same) or same[-1] for same in by_name.values()]
 
 
-class _Point:
+class _GridPoint:
     """The sizes and instances at one point of the grid."""
 
     def __init__(self, study: xr.DataTree, point: dict, comparisons: int):
@@ -64,7 +62,7 @@ class _Point:
         self._sites = float(evidence["sites"].sel(n=self._largest).fillna(1).max())
 
     def checks(self) -> list[Check]:
-        """Give all checks. Those that assume good draws come after the one that tests them."""
+        """Give the checks that apply. Those that assume good draws follow the one on them."""
         every_size, largest = list(self._tally), [self._largest]
         truth = self._count("truth", "an atypical truth", every_size, _named("truth"))
         sampling = self._count("sampling", "unreliable draws", every_size, _unreliable)
@@ -74,8 +72,9 @@ class _Point:
             self._count("symmetry", "a global symmetry", largest, _named("symmetry")),
             self._nishimori(),
             self._concentration(),
-            self._cavity(),
         ]
+        if self._group("fds")["residual"].notnull().any():  # Unordered labels have none.
+            averages.append(self._cavity())
         return [truth, sampling, *(c.in_doubt() if sampling.cause else c for c in averages)]
 
     def _group(self, name: str) -> xr.Dataset:

@@ -2,7 +2,7 @@
 
 import xarray as xr
 
-from pymc_strongrs.report.result import Report
+from pymc_strongrs.report.render import Report
 from pymc_strongrs.report.study_checks import study_axes, study_checks
 from pymc_strongrs.report.trace_checks import trace_checks
 from pymc_strongrs.statistics import read_signal

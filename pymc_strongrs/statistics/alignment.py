@@ -28,7 +28,7 @@ from pymc_strongrs.statistics.trace import (
     read_signal,
 )
 from pymc_strongrs.statistics.values import StatedSupport
-from pymc_strongrs.statistics.witness import Chains, Witness
+from pymc_strongrs.statistics.witness import Pool, Witness
 
 # The groups that are computed from the posterior, draw by draw.
 DERIVED_GROUPS = (
@@ -103,7 +103,7 @@ def align[T: Trace](
         draws = dataset[name].transpose(*signal.draws.dims).values
         moves = gauge.moves if key == "posterior" else gauge.moves_of(draws)
         others = other_variables(dataset, signal)
-        pools[key] = Chains(draws, gauge.apply(draws, moves), moves, others, group.support)
+        pools[key] = Pool(draws, gauge.apply(draws, moves), moves, others, group.support)
 
     dims, dropped = list(repertoire.label_dims or ()), []
     if any(is_moved(pool.moves).any() for pool in pools.values()):
@@ -153,7 +153,7 @@ def _assign(dataset: xr.Dataset, arrays: Arrays, posterior: xr.Dataset) -> xr.Da
     return dataset.assign(variables)
 
 
-def _truths(constants: xr.Dataset, signal: Signal, replicas: Chains) -> list[Chains]:
+def _truths(constants: xr.Dataset, signal: Signal, replicas: Pool) -> list[Pool]:
     """Give the true values as one more draw, which shows the gauge that all are brought to."""
     if signal.truth is None:
         return []
@@ -164,10 +164,10 @@ def _truths(constants: xr.Dataset, signal: Signal, replicas: Chains) -> list[Cha
     }
     truth = signal.truth.reshape(1, 1, *replicas.signal.shape[2:]).astype(replicas.signal.dtype)
     stay = np.arange(replicas.moves.shape[-1])[None, None]
-    return [Chains(truth, truth, stay, others, replicas.support)]
+    return [Pool(truth, truth, stay, others, replicas.support)]
 
 
-def _consult(terms: invariance.Terms, pools: list[Chains], companions: Companions) -> set[str]:
+def _consult(terms: invariance.ModelTerms, pools: list[Pool], companions: Companions) -> set[str]:
     """Overrule what the draws suggest, and give the Deterministics to compute anew."""
     model, name = terms.model, terms.name
     actions = invariance.Invariance(terms, pools).settle(companions.actions, companions.options)
@@ -190,7 +190,7 @@ def _warn_of_doubts(name: str, companions: Companions) -> None:
 
 
 def _stale_groups(
-    idata: Trace, name: str, datasets: Mapping[str, xr.Dataset], replicas: Chains, verified: bool
+    idata: Trace, name: str, datasets: Mapping[str, xr.Dataset], replicas: Pool, verified: bool
 ) -> dict[str, xr.Dataset]:
     """Give the groups that were computed from the draws, less what aligning has outdated."""
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
-from numpy.polynomial.polynomial import polyval
 from scipy.special import roots_genlaguerre
 
+from pymc_strongrs.core.channels import exponential_rate, polynomial_at
 from pymc_strongrs.statistics.replicas import Replicas
 
 
@@ -50,7 +50,11 @@ class Channel:
 
     def response(self, spins: np.ndarray) -> np.ndarray:
         """Evaluate P."""
-        return polyval(spins, self.polynomial)
+        return polynomial_at(np.array(self.polynomial, float), spins)
+
+    def rate(self, response: np.ndarray) -> np.ndarray:
+        """Evaluate the rate, given P."""
+        return exponential_rate(self.strength, response)
 
     def decay(self, response: np.ndarray) -> np.ndarray:
         """Evaluate e at each node, along a new first axis."""
@@ -60,7 +64,7 @@ class Channel:
     def moments(self, spins: np.ndarray) -> np.ndarray:
         """Evaluate e, w, P w and then each times the spin, of shape (6, node, ...)."""
         response = self.response(spins)
-        rate = 1 + self.strength * response
+        rate = self.rate(response)
         factors = np.array([np.ones_like(rate), rate, rate * response])
         return np.concatenate([factors, factors * spins])[:, None] * self.decay(response)
 
@@ -127,7 +131,7 @@ class Tilt:
         """
         response = self.channel.response(spins)
         order = len(spins) - self._holds_out
-        rates = (1 + self.channel.strength * response[:order]).prod(axis=0)
+        rates = self.channel.rate(response[:order]).prod(axis=0)
         weights = self._weights / self._means[1] ** order
         return response[0] * rates * _integrate(weights, self.channel.decay(response.sum(axis=0)))
 
@@ -139,7 +143,7 @@ class Tilt:
         response = self.channel.response(spins[0])
         decay = self.channel.decay(response)
         effect = response * _integrate(weights, decay) - _integrate(weights * tilted, decay)
-        effect *= 1 + self.channel.strength * response
+        effect *= self.channel.rate(response)
         return effect + _integrate(self._weights * tilted, decay) if self._holds_out else effect
 
 

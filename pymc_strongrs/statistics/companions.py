@@ -10,7 +10,7 @@ import numpy as np
 
 from pymc_strongrs.statistics.actions import Action, Repertoire
 from pymc_strongrs.statistics.relations import Relation, affine_relations, site_table
-from pymc_strongrs.statistics.witness import Chains, Witness
+from pymc_strongrs.statistics.witness import Pool, Witness
 
 DECISIVE = 4.0  # The log-likelihood ratio that shows an action, for a variable of one element.
 REFLECTION_COST = 1.5  # Where both fit, means at -3 and 3 trade places and do not change sign.
@@ -25,7 +25,7 @@ class Companions:
 
     Parameters
     ----------
-    pools : sequence of Chains
+    pools : sequence of Pool
         The replicas first.
     repertoire : Repertoire
 
@@ -43,7 +43,7 @@ class Companions:
         Variables that stay, with another action that fits as well.
     """
 
-    def __init__(self, pools: Sequence[Chains], repertoire: Repertoire):
+    def __init__(self, pools: Sequence[Pool], repertoire: Repertoire):
         self._repertoire = repertoire
         self.options: list[Action] = []
         self.actions: dict[str, Action] = {}
@@ -77,7 +77,7 @@ class Companions:
         """Give the dimensions that an action permutes."""
         return [self._repertoire.dims[action.names[0]][axis] for axis in action.slots]
 
-    def aligned(self, pool: Chains) -> dict[str, np.ndarray]:
+    def aligned(self, pool: Pool) -> dict[str, np.ndarray]:
         """Give the other variables of some chains in the common gauge, less the unexplained."""
         result: dict[str, np.ndarray] = {}
         for action in dict.fromkeys(self.actions.values()):

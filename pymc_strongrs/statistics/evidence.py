@@ -20,7 +20,7 @@ from pymc_strongrs.statistics.limits import FAR, MIN_CHAIN_DRAWS, OTHERS_FALSE_A
 from pymc_strongrs.statistics.symmetry import Gauge, choose_symmetry, is_moved
 from pymc_strongrs.statistics.trace import MIN_DRAWS, Signal, Trace, read_signal
 from pymc_strongrs.statistics.values import StatedSupport, Support
-from pymc_strongrs.statistics.witness import Chains
+from pymc_strongrs.statistics.witness import Pool
 
 EXAMINED_DRAWS = 1024  # Of all chains together, evenly spaced.
 MIN_EXAMINED_DRAWS = 32  # For each chain that has as many.
@@ -204,7 +204,7 @@ def _other_figures(signal: Signal, raw: Sample, folded: Sample) -> dict[str, flo
     if folded.gauge is not None and is_moved(folded.gauge.moves).any():
         chosen = evenly_spaced(n_draws, raw.replicas.shape[1])
         n_draws, others = len(chosen), {name: x[:, chosen] for name, x in others.items()}
-        pool = Chains(raw.replicas, folded.replicas, folded.gauge.moves, others, raw.support)
+        pool = Pool(raw.replicas, folded.replicas, folded.gauge.moves, others, raw.support)
         others = Companions([pool], signal_repertoire(signal, folded.gauge.symmetry)).aligned(pool)
     if not others or n_draws < MIN_CHAIN_LENGTH:
         return {}

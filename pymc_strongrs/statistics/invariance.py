@@ -9,10 +9,11 @@ import xarray as xr
 from pytensor.graph import ancestors
 
 from pymc_strongrs.core.evaluate import evaluate
+from pymc_strongrs.core.terms import term_function
 from pymc_strongrs.statistics.actions import Action, Arrays
 from pymc_strongrs.statistics.geometry import evenly_spaced
 from pymc_strongrs.statistics.symmetry import is_moved
-from pymc_strongrs.statistics.witness import Chains
+from pymc_strongrs.statistics.witness import Pool
 
 CHECKED_DRAWS = 6
 ROUNDINGS = 1000  # How many rounding errors two equal log-densities may differ by.
@@ -23,34 +24,31 @@ def side_channels(name: str) -> set[str]:
     return {f"{name}_gauss", f"{name}_exp"}
 
 
-class Terms:
+class NoSymmetryError(ValueError):
+    """The model tells apart the draws that aligning would exchange."""
+
+
+class ModelTerms:
     """The terms of a model's log-density, without Jacobians and without side channels."""
 
     def __init__(self, model: pm.Model, name: str):
-        self.model, self.name = model, name
-        terms = [x for x in model.basic_RVs + model.potentials if x.name not in side_channels(name)]
-        self.names = [*(term.name for term in terms), name]
-        self._graphs = model.logp(terms, jacobian=False, sum=False)
-        self._transformed = {
-            rv: transform.forward(rv, *rv.owner.inputs)
-            for rv in model.free_RVs
-            if (transform := model.rvs_to_transforms[rv]) is not None
-        }
+        self.model, self.name, self._at = model, name, term_function(model)
+        names = (term.name for term in model.basic_RVs + model.potentials)
+        self.names = [*(x for x in names if x not in side_channels(name)), name]
 
     def __call__(self, draws: Arrays) -> np.ndarray:
         """Give each term at each draw, with the shape (draw, term)."""
         model, rows = self.model, []
         for row, signal in enumerate(draws[self.name]):
             point = {rv: np.asarray(draws[rv.name][row], rv.dtype) for rv in model.free_RVs}
-            *images, implied = evaluate([*self._transformed.values(), model[self.name]], point)
-            point |= dict(zip(self._transformed, images, strict=True))
-            terms = evaluate(self._graphs, {model.rvs_to_values[rv]: x for rv, x in point.items()})
+            terms = self._at({rv.name: x for rv, x in point.items()})
             # A signal that is a Deterministic must follow from the free variables.
-            rows.append([*map(np.sum, terms), np.sum(~np.isclose(implied, signal))])
+            strays = ~np.isclose(*evaluate([model[self.name]], point), signal)
+            rows.append([*(np.sum(terms[x]) for x in self.names[:-1]), np.sum(strays)])
         return np.array(rows, float)
 
 
-def model_terms(model: pm.Model | None, name: str, draws: Arrays) -> Terms | None:
+def model_terms(model: pm.Model | None, name: str, draws: Arrays) -> ModelTerms | None:
     """Read the model, or else the one on the context stack if the draws can be from it."""
     found = pm.Model.get_context(error_if_none=False) if model is None else model
     if found is None:
@@ -62,7 +60,7 @@ def model_terms(model: pm.Model | None, name: str, draws: Arrays) -> Terms | Non
     elif name not in found.named_vars:
         problem = f"The model has no {name!r}"
     else:
-        terms = Terms(found, name)
+        terms = ModelTerms(found, name)
         try:
             terms({key: x[0, :1] for key, x in draws.items()})
         except (ValueError, IndexError, AssertionError) as error:  # as after `pm.set_data`
@@ -77,7 +75,7 @@ def model_terms(model: pm.Model | None, name: str, draws: Arrays) -> Terms | Non
 class Invariance:
     """How far some actions are from leaving a model's log-density as it is, on a few draws."""
 
-    def __init__(self, terms: Terms, pools: Sequence[Chains]):
+    def __init__(self, terms: ModelTerms, pools: Sequence[Pool]):
         self._terms, self._name = terms, terms.name
         self._free = {rv.name for rv in terms.model.free_RVs}
         pool = next(pool for pool in pools if is_moved(pool.moves).any())
@@ -109,7 +107,7 @@ class Invariance:
                     best, changes, improved = trial, new, True
         if changes.any():
             term = self._terms.names[changes.argmax()]
-            raise ValueError(
+            raise NoSymmetryError(
                 f"No way was found to flip or relabel {self._name!r} that leaves the model as it "
                 f"is: the term {term!r} changes. Aligned draws would not be from the posterior. If "
                 "the labels differ in their priors or their effects, use the trace as it is."

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 import numpy as np
 
 from pymc_strongrs.statistics.actions import Action, Arrays
-from pymc_strongrs.statistics.witness import Chains, row_count
+from pymc_strongrs.statistics.witness import Pool, row_count
 
 MAX_SOURCE_SIZE = 64  # Larger variables take no part in affine relations.
 MAX_COLUMNS = 128  # The smallest variables are tried as sources, up to so many elements.
@@ -13,10 +13,10 @@ ROWS_PER_COLUMN = 2  # An exact fit to fewer draws would prove nothing.
 ROUNDINGS = 1000  # How many rounding errors an exact fit may be off by.
 
 # From some chains and their aligned variables to one more; None if the chains lack a source.
-type Relation = Callable[[Chains, Arrays], np.ndarray | None]
+type Relation = Callable[[Pool, Arrays], np.ndarray | None]
 
 
-def site_table(name: str, pool: Chains) -> Relation | None:
+def site_table(name: str, pool: Pool) -> Relation | None:
     """Recognise a fixed function of each site's value, such as ``2 * z - 1`` or a one-hot code."""
     values, support = pool.others[name], pool.support
     if not support.levels or values.shape[: pool.signal.ndim] != pool.signal.shape:
@@ -29,7 +29,7 @@ def site_table(name: str, pool: Chains) -> Relation | None:
     if not (known and np.array_equal(table[labels], values[rows])):
         return None
 
-    def look_up(chains: Chains, _: Arrays) -> np.ndarray:
+    def look_up(chains: Pool, _: Arrays) -> np.ndarray:
         result = np.empty_like(chains.others[name])
         for chain, target in zip(chains.aligned, result, strict=True):
             target[...] = table[support.to_labels(chain)]
@@ -39,7 +39,7 @@ def site_table(name: str, pool: Chains) -> Relation | None:
 
 
 def affine_relations(
-    pool: Chains, actions: Mapping[str, Action], unexplained: Collection[str]
+    pool: Pool, actions: Mapping[str, Action], unexplained: Collection[str]
 ) -> dict[str, Relation]:
     """Recognise sums and differences, such as ``mu[1] - mu[0]``, that ``actions`` would break."""
     if not pool.others:
@@ -91,7 +91,7 @@ def _agree(predicted: np.ndarray, values: np.ndarray) -> bool:
 
 
 def _affine(name: str, sources: Sequence[str], weights: np.ndarray) -> Relation:
-    def compute(chains: Chains, aligned: Arrays) -> np.ndarray | None:
+    def compute(chains: Pool, aligned: Arrays) -> np.ndarray | None:
         if not set(sources) <= set(aligned):
             return None
         like = chains.others[name]

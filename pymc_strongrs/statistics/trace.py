@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from pymc_strongrs.core.trace_format import FORMAT_VERSION, support_in_stats
+from pymc_strongrs.core.trace_format import FORMAT_VERSION, choose_signal, support_in_stats
 from pymc_strongrs.statistics.binary import BinaryReplicas
 from pymc_strongrs.statistics.labels import LabelReplicas
 from pymc_strongrs.statistics.replicas import Replicas
@@ -245,20 +245,15 @@ def _groups(idata: Trace) -> tuple[xr.Dataset, xr.Dataset]:
 
 
 def _find_signal(posterior: xr.Dataset, constants: xr.Dataset) -> str:
+    def is_discrete(name: str) -> bool:
+        return posterior[name].dtype.kind in "biu"
+
+    def is_eligible(name: str) -> bool:
+        return is_discrete(name) or not set(posterior[name].dims) <= set(SAMPLE_DIMS)
+
     names = [str(name) for name in posterior.data_vars]
-    for candidates in (
-        [name for name in names if name == posterior.attrs.get("signal")],
-        [name for name in names if f"{name}_support" in constants],
-        [name for name in names if f"{name}_true" in constants],
-        [name for name in names if posterior[name].dtype.kind in "biu"],
-        [name for name in names if set(posterior[name].dims) - set(SAMPLE_DIMS)],
-        names,
-    ):
-        if len(candidates) == 1:
-            return candidates[0]
-        if candidates:
-            break
-    raise ValueError(f"Cannot tell which of {candidates} is the signal. Pass it as `var_name`.")
+    named = [name for name in names if name == posterior.attrs.get("signal")]
+    return choose_signal(named or names, constants, is_eligible, is_discrete)
 
 
 def _match_sites(truth: xr.DataArray, draws: xr.DataArray) -> np.ndarray:

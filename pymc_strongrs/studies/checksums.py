@@ -1,6 +1,5 @@
 """Recognise a model by what it is, and not by the code that made it."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import xarray as xr
 from pytensor.graph import Variable
 
 from pymc_strongrs.core.evaluate import evaluate
+from pymc_strongrs.core.terms import term_function
 from pymc_strongrs.core.variables import default_values, find_signal
 from pymc_strongrs.modelling.marks import stored_truths
 from pymc_strongrs.studies.recipe import Cell, Instance, Recipe
@@ -37,18 +37,11 @@ def has_mirror_symmetry(model: pm.Model, var_name: str | None) -> bool:
     return bool(np.isfinite(totals[0]) and np.allclose(totals[:2], totals[2:], **TOLERANCE))
 
 
-def _logp_terms(
-    model: pm.Model, signal: Variable, values: list[np.ndarray]
-) -> Iterator[list[np.ndarray]]:
-    """Yield the terms of the log-density at each value of the signal, other variables fixed."""
-    others = default_values(model, model.free_RVs)
-    terms, transformed = model.logp(sum=False, jacobian=False), []
-    for rv in model.free_RVs:
-        transform = model.rvs_to_transforms[rv]
-        transformed.append(rv if transform is None else transform.forward(rv, *rv.owner.inputs))
-    for value in values:
-        point = evaluate(transformed, others | {signal: value})
-        yield evaluate(terms, dict(zip(model.value_vars, point, strict=True)))
+def _logp_terms(model: pm.Model, signal: Variable, values: list[np.ndarray]) -> list[list]:
+    """Give the terms of the log-density at each value of the signal, other variables fixed."""
+    others = {rv.name: x for rv, x in default_values(model, model.free_RVs).items()}
+    terms = term_function(model, stabilise=False)  # Stored checksums round as the model is written.
+    return [list(terms(others | {signal.name: x}).values()) for x in values]
 
 
 def _checksum(arrays: list[np.ndarray]) -> float:

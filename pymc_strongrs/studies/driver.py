@@ -100,7 +100,8 @@ def study(
     var_name : str, optional
         The signal. It can be left out if only one variable can be it.
     align : bool or dict, default False
-        Undo a symmetry in each trace first. A dict holds arguments for `align`.
+        Undo a symmetry in each trace first, and refuse a model that lacks it. A dict holds
+        arguments for `align`.
     orders, powers
         As in `multioverlaps`.
     functions, channels
@@ -128,7 +129,7 @@ def study(
     --------
     >>> from pymc_strongrs.models import spiked_wigner
     >>> wigner = lambda n, random_seed: spiked_wigner(n, snr=0.5, random_seed=random_seed)
-    >>> result = study(wigner, [20, 80], instances=10, random_seed=1, progressbar=False)
+    >>> result = study(wigner, [20, 80], instances=5, cores=1, random_seed=1, progressbar=False)
     >>> small, large = result["summary"]["total_var"].sel(order=2)
     >>> bool(large < small)
     True

@@ -3,6 +3,7 @@
 import functools
 import threading
 import warnings
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -12,11 +13,19 @@ from threadpoolctl import ThreadpoolController
 
 from pymc_strongrs.sampling.free_entropy import free_entropy
 from pymc_strongrs.sampling.replicas import sample_replicas
-from pymc_strongrs.statistics import Replicas, align, fds, multioverlaps, nishimori, read_signal
+from pymc_strongrs.statistics import (
+    Replicas,
+    align,
+    fds,
+    marginals,
+    multioverlaps,
+    nishimori,
+    read_signal,
+)
 from pymc_strongrs.statistics.evidence import trace_evidence
 from pymc_strongrs.statistics.franz_de_sanctis import fds_dataset
-from pymc_strongrs.studies import marginals
-from pymc_strongrs.studies.gauge import without_symmetry
+from pymc_strongrs.statistics.groups import log_density, read_group
+from pymc_strongrs.statistics.invariance import NoSymmetryError
 from pymc_strongrs.studies.recipe import Instance, Recipe, Record
 from pymc_strongrs.studies.side import SideData, fluctuations
 
@@ -25,7 +34,7 @@ _ONE_AT_A_TIME = threading.Lock()
 _thread_pools = functools.cache(ThreadpoolController)
 
 
-def measure(plan: Recipe, instance: Instance) -> tuple[Record, list[str]]:
+def measure(recipe: Recipe, instance: Instance) -> tuple[Record, list[str]]:
     """Return an instance's statistics, and the text of the warnings that it gave."""
     with (
         _ONE_AT_A_TIME,
@@ -34,49 +43,49 @@ def measure(plan: Recipe, instance: Instance) -> tuple[Record, list[str]]:
     ):
         warnings.simplefilter("always", UserWarning)
         try:
-            record = _record(plan, instance)
+            record = _record(recipe, instance)
         except Exception as error:
-            error.add_note(f"In {instance}, built with random_seed={plan.seed(instance)}.")
+            error.add_note(f"In {instance}, built with random_seed={recipe.seed(instance)}.")
             raise
     messages = [str(warning.message) for warning in caught if warning.category is UserWarning]
     record["sampler"]["warnings"] = len(messages)
     return record, messages
 
 
-def _record(plan: Recipe, instance: Instance) -> Record:
-    model, seed = plan.model(instance), plan.seed(instance)
-    idata = _sample(plan, model, seed)
-    signal = read_signal(idata, plan.var_name)
+def _record(recipe: Recipe, instance: Instance) -> Record:
+    model, seed = recipe.model(instance), recipe.seed(instance)
+    idata = _sample(recipe, model, seed)
+    signal = read_signal(idata, recipe.var_name)
     name, replicas = signal.name, signal.replicas()
     side = None
     if f"{name}_gauss" in model.named_vars:
         side = SideData(idata, name, replicas.support.to_spins(np.ravel(np.asarray(signal.truth))))
     if replicas.support.unordered:
-        identities = fds_dataset(plan.functions, plan.channels)
+        identities = fds_dataset(recipe.functions, recipe.channels)
     else:
-        identities = fds(idata, name, plan.functions, plan.channels)
+        identities = fds(idata, name, recipe.functions, recipe.channels)
     record = {
         "sampler": _sampler_figures(idata).assign(seed=seed, n_sites=replicas.n_sites),
-        "overlaps": multioverlaps(idata, name, powers=plan.powers),
+        "overlaps": multioverlaps(idata, name, powers=recipe.powers),
         "fds": identities.reset_coords("lambda"),
-        "nishimori": nishimori(idata, name, powers=plan.powers, random_seed=seed),
+        "nishimori": nishimori(idata, name, powers=recipe.powers, random_seed=seed),
         "decoupling": _decoupling(replicas),
         "evidence": xr.Dataset(trace_evidence(idata, name)),
     }
-    if plan.align is None and (side is None or not side.informative):
-        aligned = without_symmetry(model, idata, name)
-        record |= _marginals(replicas if aligned is None else read_signal(aligned, name).replicas())
+    if recipe.align is None and (side is None or not side.informative):
+        aligned = _without_symmetry(model, idata, name, replicas)
+        record |= _marginals(replicas if aligned is None else aligned)
         record["information"]["up_to_symmetry"] = aligned is not None
     else:
         record |= _marginals(replicas)
     side_energy = 0.0
     if side is not None:
         side_energy = side.true_energy()
-        record["fluctuations"] = fluctuations(replicas, side, plan.channels)
+        record["fluctuations"] = fluctuations(replicas, side, recipe.channels)
         record["side"] = xr.Dataset(
             {"epsilon": side.epsilon, "s": side.s, "gauss_lambda": side.gauss_lambda[0]}
         )
-    if plan.free_entropy:
+    if recipe.free_entropy:
         result = free_entropy(model, name, cores=1, random_seed=seed, progressbar=False)
         information = float(result.get("information", np.nan))
         record["information"].update(
@@ -91,6 +100,27 @@ def _record(plan: Recipe, instance: Instance) -> Record:
     return record
 
 
+def _aligned(model: pm.Model, idata: xr.DataTree, name: str | None, **options: Any) -> xr.DataTree:
+    """Align a trace without its Deterministics, which would be compiled for each instance."""
+    derived = [x.name for x in model.deterministics]
+    free = idata.map_over_datasets(lambda group: group.drop_vars(derived, errors="ignore"))
+    return align(free, name, model=model, **options)
+
+
+def _without_symmetry(
+    model: pm.Model, idata: xr.DataTree, name: str, replicas: Replicas
+) -> Replicas | None:
+    """Return the replicas in the truth's gauge, or None if none moves or the model forbids it."""
+    groups = "posterior", "constant_data"
+    needed = xr.DataTree.from_dict({group: read_group(idata, group) for group in groups})
+    symmetry = "labels" if replicas.support.unordered else "sign"
+    try:
+        aligned = read_signal(_aligned(model, needed, name, symmetry=symmetry), name).replicas()
+    except NoSymmetryError:
+        return None
+    return None if np.array_equal(aligned.draws, replicas.draws) else aligned
+
+
 def _marginals(replicas: Replicas) -> Record:
     return {
         "zeta": marginals.zeta(replicas),
@@ -99,10 +129,10 @@ def _marginals(replicas: Replicas) -> Record:
     }
 
 
-def _sample(plan: Recipe, model: pm.Model, seed: int) -> xr.DataTree:
-    options = {"compact": True, **plan.sample}
+def _sample(recipe: Recipe, model: pm.Model, seed: int) -> xr.DataTree:
+    options = {"compact": True, **recipe.sample}
     idata = sample_replicas(
-        model, plan.var_name, **options, cores=1, random_seed=seed, progressbar=False
+        model, recipe.var_name, **options, cores=1, random_seed=seed, progressbar=False
     )
     # Samplers answer Ctrl-C with a shorter trace, which must not pass for a finished instance.
     for group, chains in {"posterior": options["replicas"], "control": options["controls"]}.items():
@@ -111,18 +141,19 @@ def _sample(plan: Recipe, model: pm.Model, seed: int) -> xr.DataTree:
             options["draws"],
         ):
             raise KeyboardInterrupt
-    return idata if plan.align is None else align(idata, plan.var_name, **plan.align)
+    if recipe.align is None:
+        return idata
+    return _aligned(model, idata, recipe.var_name, **recipe.align)
 
 
 def _sampler_figures(idata: xr.DataTree) -> xr.Dataset:
-    attrs, stats = idata["posterior"].attrs, idata.children.get("sample_stats", xr.DataTree())
-    infeasible = np.isinf(np.asarray(stats["lp"])).any(axis=1).sum() if "lp" in stats else 0
+    attrs, lp = idata["posterior"].attrs, log_density(read_group(idata, "sample_stats"))
     return xr.Dataset(
         {
             "tuning_steps": attrs["tuning_steps"],
             "sweeps": attrs["sweeps"],
             "capped": attrs["warmup"] == "capped",
-            "infeasible": infeasible,
+            "infeasible": 0 if lp is None else np.isinf(lp).any(axis=1).sum(),
         }
     )
 

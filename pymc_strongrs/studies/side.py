@@ -52,12 +52,12 @@ class SideData:
     def _exponential_score(self, k: int, spins: np.ndarray) -> np.ndarray:
         channel, sites, _ = self.exponential[k - 1]
         response = channel.response(spins[..., sites])
-        gain = (response / (1 + channel.strength * response)).sum(axis=-1)
+        gain = (response / channel.rate(response)).sum(axis=-1)
         return gain / self.s - self._noise_score(k, spins)
 
     def _noise_score(self, k: int, spins: np.ndarray) -> np.ndarray:
         channel, sites, values = self.exponential[k - 1]
-        true_rate = 1 + channel.strength * channel.response(self.truth[sites])
+        true_rate = channel.rate(channel.response(self.truth[sites]))
         return channel.response(spins[..., sites]) @ (values / true_rate) / self.s
 
     def true_energy(self) -> float:
@@ -66,8 +66,8 @@ class SideData:
         means = np.sqrt(self.epsilon * self.gauss_lambda)[:, None] * powers
         energy = np.sum(means * (self.gauss - means / 2))
         for channel, sites, values in self.exponential:
-            tilt = channel.strength * channel.response(self.truth[sites])
-            energy += np.sum(np.log1p(tilt) - tilt * values)
+            rate = channel.rate(channel.response(self.truth[sites]))
+            energy += np.sum(np.log(rate) - (rate - 1) * values)
         return float(energy)
 
 

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 import xarray as xr
 
-from pymc_strongrs.studies.averages import (
+from pymc_strongrs.statistics.averages import (
     INSTANCE_DIMS,
+    VARIANCES,
     average,
     factorization,
     fit_power,
@@ -17,13 +18,10 @@ from pymc_strongrs.studies.averages import (
 )
 from pymc_strongrs.studies.bounds import bounds
 
-VARIANCES = ("total_var", "thermal_var", "quenched_var")
-
 
 def summarize(instances: Mapping[str, xr.Dataset], group_size: int) -> dict[str, xr.Dataset]:
     """Average the groups of `Records` over disorder."""
     data = {name: in_groups(group, group_size) for name, group in instances.items()}
-    data |= _in_one_gauge(data)
     done = data["sampler"]["seed"].notnull()
     n_sites = data["sampler"]["n_sites"].mean(INSTANCE_DIMS)
     groups = {
@@ -43,16 +41,6 @@ def summarize(instances: Mapping[str, xr.Dataset], group_size: int) -> dict[str,
         side = data["side"].mean(INSTANCE_DIMS)
         side = side.where(side > 0)  # a channel that is off bounds nothing
     return groups | {"decay": _decay(groups), "bounds": bounds(groups, n_sites, side)}
-
-
-def _in_one_gauge(data: Mapping[str, xr.Dataset]) -> dict[str, xr.Dataset]:
-    """Where the marginals are up to a symmetry, hide those of version 1, which never are."""
-    if (folded := data["information"].get("up_to_symmetry")) is None:
-        return {}
-    alike = folded.notnull() | ~(folded > 0).any(INSTANCE_DIMS)
-    information = data["information"].assign(mmse=data["information"]["mmse"].where(alike))
-    marginals = {name: data[name].where(alike) for name in ("zeta", "calibration")}
-    return marginals | {"information": information}
 
 
 def _fds(data: xr.Dataset) -> xr.Dataset:

@@ -122,7 +122,8 @@ def start_up():
         caches = {"NUMBA_CACHE_DIR": empty, "PYTENSOR_FLAGS": f"base_compiledir={empty}"}
         for state in ("Cold", "Warm"):
             command = [sys.executable, "-c", FIRST_RESULT]
-            yield state, float(subprocess.check_output(command, env=os.environ | caches))
+            seconds = subprocess.check_output(command, env=os.environ | caches, timeout=1800)
+            yield state, float(seconds)
 
 
 def default_study():

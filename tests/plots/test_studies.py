@@ -53,9 +53,15 @@ def test_a_trace_of_independent_spins_is_calibrated():
 
 @pytest.mark.parametrize("plot", [srs.plot_fds, srs.plot_zeta, srs.plot_calibration])
 def test_studies_and_traces_render(plot, result, tmp_path):
-    for data in (result, TRACE):
-        visuals = {"errors": {"color": "red"}}
-        plot(data, backend="matplotlib", visuals=visuals).savefig(tmp_path / "plot.png")
+    def shows_red(data, **options):
+        plot(data, backend="matplotlib", **options).savefig(tmp_path / "plot.png")
+        red, green, blue = plt.imread(tmp_path / "plot.png")[..., :3].T
+        return ((red > 0.9) & (green < 0.2) & (blue < 0.2)).any()
+
+    visuals = {"errors": {"color": "red", "alpha": 1}, "points": False}
+    assert shows_red(result, visuals=visuals, coords={"snr": 2})
+    assert shows_red(TRACE, visuals=visuals)
+    assert not shows_red(TRACE)
 
 
 @pytest.mark.parametrize(

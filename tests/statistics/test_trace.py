@@ -109,7 +109,7 @@ def test_netcdf_gives_the_same_numbers_in_a_new_process(tmp_path):
         "import xarray as xr; from pymc_strongrs.statistics import fds;"
         "fds(xr.open_datatree('trace.nc')).to_netcdf('result.nc')"
     )
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, timeout=600)
     xr.testing.assert_equal(xr.load_dataset(tmp_path / "result.nc"), fds(trace))
 
 

@@ -7,7 +7,6 @@ import pytest
 import xarray as xr
 
 import pymc_strongrs as srs
-from pymc_strongrs.studies.summary import summarize
 from tests.statistics.enumeration import make_trace
 from tests.studies.common import assert_within, quick_study, wigner
 
@@ -36,7 +35,9 @@ def test_what_labels_lack_is_missing_and_the_rest_is_shown(tmp_path):
     result = quick_study(unobserved_labels, orders=(1, 2), draws=16)
     for group, field in [("fds", "lhs"), ("fluctuations", "mean"), ("decoupling", "residual")]:
         assert result[group][field].isnull().all()
-    assert str(srs.diagnose(result))
+    report = srs.diagnose(result)
+    assert [check.name for check in report.checks][-2:] == ["nishimori", "concentration"]
+    assert "+/- inf" not in str(report)
     for plot in (srs.plot_variances, srs.plot_fds, srs.plot_zeta, srs.plot_calibration):
         plot(result, backend="matplotlib").savefig(tmp_path / "plot.png")
     plt.close("all")
@@ -73,13 +74,32 @@ def test_a_weak_field_is_no_symmetry():
     assert result["information"]["mmse"] > 0.5
 
 
-def test_errors_of_version_1_are_not_averaged_with_those_up_to_a_symmetry():
-    result = quick_study(lambda n, random_seed: wigner(n, random_seed, 30.0), 12, perturb=False)
-    groups = {name: g.to_dataset().copy(deep=True) for name, g in result["instances"].items()}
-    expected = groups["information"]["mmse"][0, 1:].mean()
-    groups["information"]["mmse"][0, 0] = 1
-    groups["information"]["up_to_symmetry"][0, 0] = np.nan
-    assert summarize(groups, 5)["information"]["mmse"].item() == pytest.approx(expected.item())
+def test_a_grid_has_the_checks_that_apply_at_any_of_its_points():
+    def build(n, random_seed, kind):
+        return (wigner if kind == "spins" else unobserved_labels)(n, random_seed)
+
+    result = quick_study(build, 6, 2, grid={"kind": ["labels", "spins"]}, perturb=False)
+    assert "kind = spins" in srs.diagnose(result)["stability"].figure
+
+
+def test_aligning_a_model_without_the_symmetry_is_refused():
+    def field(n, random_seed):
+        with pm.Model() as model:
+            srs.Spin("s", field=0.05, shape=n)
+        return srs.plant(model, random_seed=random_seed)
+
+    with pytest.raises(ValueError, match="the term 's' changes"):
+        quick_study(field, 5, align=True)
+
+
+def test_infeasible_replicas_are_counted_after_aligning(monkeypatch):
+    def sample(*args, **kwargs):
+        idata = srs.sample_replicas(*args, **kwargs)
+        idata["sample_stats"]["lp"].values[:2, 0] = -np.inf
+        return idata
+
+    monkeypatch.setattr("pymc_strongrs.studies.measure.sample_replicas", sample)
+    assert (quick_study(sizes=9, align=True)["instances/sampler"]["infeasible"] == 2).all()
 
 
 @pytest.mark.parametrize("levels", [2, 3])

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -27,9 +28,12 @@ from tests.studies.common import Counting, quick_study, wigner
 TIMEOUT = 600  # seconds
 
 
+two_groups = partial(quick_study, instances=3, group_size=2)
+
+
 @pytest.fixture(scope="module")
 def reference():
-    return quick_study(instances=7)
+    return two_groups()
 
 
 def overlaps(result):
@@ -46,8 +50,7 @@ def test_more_instances_sizes_or_grid_values_leave_the_others_unchanged():
 
 def test_groups_share_lambda(reference):
     for lambdas in reference["instances/side"]["gauss_lambda"].values:
-        assert np.unique(lambdas[:5]).size == np.unique(lambdas[5:]).size == 1
-        assert lambdas[0] != lambdas[5]
+        assert lambdas[0] == lambdas[1] != lambdas[2]
 
 
 def test_an_instance_can_be_rebuilt_by_hand():
@@ -62,16 +65,16 @@ def test_an_instance_can_be_rebuilt_by_hand():
 
 def test_threads_and_processes_give_the_same_numbers(reference):
     with ThreadPoolExecutor(3) as threads:
-        assert_identical(quick_study(instances=7, executor=threads), reference)
+        assert_identical(two_groups(executor=threads), reference)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as processes:
         closure = lambda n, random_seed: wigner(n, random_seed)  # noqa: E731
-        assert_identical(quick_study(closure, instances=7, executor=processes), reference)
+        assert_identical(two_groups(closure, executor=processes), reference)
 
 
 def test_a_dask_cluster_that_loses_a_worker_gives_the_same_numbers(reference, tmp_path):
     distributed = pytest.importorskip("distributed")
     parent, marker = os.getpid(), tmp_path / "killed"
-    fatal_seed = int(reference["instances/sampler"]["seed"][1, 3])
+    fatal_seed = int(reference["instances/sampler"]["seed"][1, 2])
 
     def build(n, random_seed):
         if random_seed == fatal_seed and os.getpid() != parent and not marker.exists():
@@ -81,13 +84,13 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_numbers(reference, tm
 
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0}
     with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster,
         distributed.Client(cluster) as client,
     ):
         # The client is the default one, with or without executor=.
         store = tmp_path / "store.nc"
-        quick_study(instances=2, store=store)
-        assert_identical(quick_study(build, instances=7, executor=client, store=store), reference)
+        two_groups(instances=2, store=store)
+        assert_identical(two_groups(build, executor=client, store=store), reference)
         assert_identical(xr.load_datatree(store), reference)
     assert marker.exists()
 
@@ -102,11 +105,11 @@ workers.PATIENCE, folder, parent = 0, pathlib.Path(sys.argv[1]), os.getpid()
 def build(n, random_seed):
     if os.getpid() != parent:
         (folder / f"{os.getpid()}-{random_seed}.started").touch()
-        if len(list(folder.glob("*.started"))) > 6:
+        if len(list(folder.glob("*.started"))) > 3:
             time.sleep(600)
     return wigner(n, random_seed)
 
-quick_study(build, instances=7, cores=2, random_seed=None, store=folder / "store.nc")
+quick_study(build, instances=4, cores=2, random_seed=None, store=folder / "store.nc")
 """
 
 
@@ -123,22 +126,23 @@ def test_a_killed_script_resumes_and_leaves_no_workers(tmp_path):
     deadline = time.monotonic() + TIMEOUT
     with subprocess.Popen([sys.executable, script, tmp_path], env=environment) as process:
         try:
-            while len(list(tmp_path.glob("*.started"))) < 7 or on_disk() < 5:
+            while len(list(tmp_path.glob("*.started"))) < 4 or on_disk() < 3:
                 assert process.poll() is None and time.monotonic() < deadline
                 time.sleep(0.2)
             with pytest.raises(ValueError, match="in use by another study"):
                 quick_study(sizes=7, random_seed=None, store=store)
         finally:
             process.kill()
+            process.wait(TIMEOUT)
     pids = {int(path.name.split("-")[0]) for path in tmp_path.glob("*.started")}
     while any(map(is_running, pids)):
         assert time.monotonic() < deadline
         time.sleep(0.1)
 
     finished, runs = on_disk(), []
-    resumed = quick_study(instances=7, random_seed=None, store=store, executor=Counting(runs))
-    assert len(runs) <= 14 - min(finished, 5)
-    assert_identical(resumed, quick_study(instances=7, random_seed=resumed.attrs["random_seed"]))
+    resumed = quick_study(instances=4, random_seed=None, store=store, executor=Counting(runs))
+    assert len(runs) <= 8 - min(finished, 3)
+    assert_identical(resumed, quick_study(instances=4, random_seed=resumed.attrs["random_seed"]))
     assert_identical(resumed, xr.load_datatree(store))
     assert not list(tmp_path.glob(".*"))
 
@@ -159,7 +163,10 @@ with Store(sys.argv[1]):
 def test_a_forked_worker_that_outlives_a_killed_study_holds_no_lock(tmp_path):
     command = [sys.executable, "-c", FORKING, tmp_path]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        assert process.wait(TIMEOUT) == -signal.SIGKILL
+        try:
+            assert process.wait(TIMEOUT) == -signal.SIGKILL
+        finally:
+            process.kill()  # or leaving the block would wait without end
         assert process.stdout.readline() == b"forked\n"
         with Store(tmp_path) as store:
             assert store.writable
@@ -201,10 +208,10 @@ def test_ctrl_c_returns_whole_instances_only(reference, monkeypatch, caplog):
         return draw(run, draws - (len(calls) == 5), sweeps)
 
     monkeypatch.setattr(Run, "draw", cut_short)
-    result = quick_study(instances=7)
+    result = two_groups()
     assert result["summary"]["n_instances"].values.tolist() == [2, 2]
     assert_equal(overlaps(result).dropna("instance"), overlaps(reference).isel(instance=[0, 1]))
-    assert "10 instances to go" in caplog.text
+    assert "2 instances to go" in caplog.text
 
 
 @pytest.mark.filterwarnings("error")

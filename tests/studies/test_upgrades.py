@@ -14,7 +14,7 @@ from xarray.testing import assert_allclose, assert_identical
 import pymc_strongrs as srs
 from pymc_strongrs.statistics.evidence import Evidence
 from pymc_strongrs.studies import driver, ledger
-from pymc_strongrs.studies.checksums import has_mirror_symmetry
+from pymc_strongrs.studies.checksums import has_mirror_symmetry, model_checksums
 from pymc_strongrs.studies.recipe import Instance
 from pymc_strongrs.studies.records import Records
 from tests.studies.common import Counting, quick_study
@@ -133,3 +133,15 @@ def test_only_a_symmetric_model_loses_its_old_error(p, field, symmetric):
         pm.Normal("y", spins[:-1] * spins[1:] + field * spins[0], observed=[0.3, -1.0, 2.0])
         pm.Data("x_true", np.array([0, 1, 1, 0]))
     assert has_mirror_symmetry(model, "x") == symmetric
+
+
+def test_checksums_of_a_model_with_transforms_are_those_of_format_1():
+    with pm.Model() as model:
+        w = pm.Dirichlet("w", np.ones(3))
+        mu = pm.Normal("mu", [-1, 0, 1], shape=3, transform=pm.distributions.transforms.ordered)
+        s = pm.HalfNormal("s")
+        z = pm.Categorical("z", w, shape=9)
+        pm.Normal("y", mu[z], s, observed=np.linspace(-2, 2, 9))
+        pm.Data("z_true", np.arange(9) % 3)
+    stored = [18.08459157, 0.042544319325, -65.256178851, -76.392496378]
+    np.testing.assert_allclose(model_checksums(model, "z"), stored, rtol=1e-9)

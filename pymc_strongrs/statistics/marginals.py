@@ -7,7 +7,7 @@ Unordered labels count as one indicator spin for each site and label.
 import numpy as np
 import xarray as xr
 
-from pymc_strongrs.statistics import Replicas
+from pymc_strongrs.statistics.replicas import Replicas
 
 ZETA_BINS = 51  # as in `theory`
 CALIBRATION_BINS = 9

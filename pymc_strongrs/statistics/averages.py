@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 INSTANCE_DIMS = ["group", "member"]
+VARIANCES = ("total_var", "thermal_var", "quenched_var")
 
 
 def in_groups(data: xr.Dataset, group_size: int) -> xr.Dataset:

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from pymc_strongrs.studies.averages import factorization, fit_power, in_groups, variances
+from pymc_strongrs.statistics.averages import factorization, fit_power, in_groups, variances
 from tests.studies.common import assert_within
 
 REPEATS, GROUPS, SIZE = 2000, 20, 5
