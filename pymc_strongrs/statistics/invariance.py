@@ -43,7 +43,7 @@ class ModelTerms:
             point = {rv: np.asarray(draws[rv.name][row], rv.dtype) for rv in model.free_RVs}
             terms = self._at({rv.name: x for rv, x in point.items()})
             # A signal that is a Deterministic must follow from the free variables.
-            strays = ~np.isclose(*evaluate([model[self.name]], point), signal)
+            strays = ~np.isclose(evaluate([model[self.name]], point)[0], signal)
             rows.append([*(np.sum(terms[x]) for x in self.names[:-1]), np.sum(strays)])
         return np.array(rows, float)
 

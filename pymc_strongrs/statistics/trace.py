@@ -253,7 +253,9 @@ def _find_signal(posterior: xr.Dataset, constants: xr.Dataset) -> str:
 
     names = [str(name) for name in posterior.data_vars]
     named = [name for name in names if name == posterior.attrs.get("signal")]
-    return choose_signal(named or names, constants, is_eligible, is_discrete)
+    return choose_signal(
+        named or names, set(map(str, constants.variables)), is_eligible, is_discrete
+    )
 
 
 def _match_sites(truth: xr.DataArray, draws: xr.DataArray) -> np.ndarray:
