@@ -9,6 +9,7 @@ import pymc.dims as pmd
 import pytensor.sparse as ps
 import pytensor.tensor as pt
 import pytest
+from pytensor.ifelse import ifelse
 from scipy import sparse
 
 from pymc_strongrs import Spin
@@ -358,3 +359,25 @@ def ordered_change_points(p):
 @form(GENERAL)
 def sorted_values(p):
     pm.Normal("y", pt.cumsum(pt.sort(labels() * p("a", Y[:5]))), 2, observed=Y[5:10])
+
+
+@form(QUADRATIC)
+def free_matrix(p):
+    pm.Normal("y", p("W", X[:12]) @ bits(9), observed=Y[:12])
+
+
+@form(QUADRATIC)
+def latent_features(p):
+    pm.Normal("y", bits((3, 3)) @ p("W", X[:3, :4]), p("sd", 1 + BITS[:4]), observed=X[5:8, :4])
+
+
+@form(FACTORS)
+def lazy_branch(p):
+    pm.Normal("y", ifelse(p("a", 1.0) > 0, p("b", 2.0), np.float64(0)) * bits(), observed=Y[:5])
+
+
+@form(FACTORS)
+def no_rows(p):
+    z = bits()
+    pm.Normal("nothing", X[:0, :5] @ (z * p("beta", Y[:5])), observed=Y[:0])
+    pm.Normal("y", z, observed=Y[:5])

@@ -19,6 +19,7 @@ from pytensor.compile.ops import TypeCastingOp
 from pytensor.graph import Apply, Constant, Variable, graph_replace, rewrite_graph
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import toposort
+from pytensor.ifelse import IfElse
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
@@ -94,7 +95,7 @@ def node_function(node: Apply) -> Callable:
             outputs = list(inner(*inputs))
         elif isinstance(op, Blockwise) and max(x.size for x in inputs) > MAX_UNCOMPILED_BATCH:
             outputs = _batched(op, tuple((x.dtype, x.broadcastable) for x in node.inputs))(*inputs)
-        elif isinstance(op, Blockwise | HasInnerGraph):
+        elif isinstance(op, Blockwise | HasInnerGraph | IfElse):
             storage: dict[Variable, list] = {var: [None] for var in node.outputs}
             storage |= {var: [x] for var, x in zip(node.inputs, inputs, strict=True)}
             computed = {var: [var in node.inputs] for var in storage}

@@ -4,7 +4,7 @@ An operation without a rule can give anything, so the bounds are sound whatever 
 """
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ import pytensor.scalar as ps
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import TypeCastingOp
 from pytensor.graph import Apply, Variable
+from pytensor.graph.basic import equal_computations
 from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import basic, subtensor
@@ -29,6 +30,7 @@ _RISING |= ps.RoundHalfAwayFromZero
 _UNCHANGED = TypeCastingOp | SpecifyShape | CheckAndRaise
 _UNCHANGED |= basic.ScalarFromTensor | basic.TensorFromScalar
 _INDEXING = subtensor.Subtensor | subtensor.AdvancedSubtensor
+_UPDATING = subtensor.IncSubtensor | subtensor.AdvancedIncSubtensor
 
 
 class Interval(NamedTuple):
@@ -65,8 +67,27 @@ def interval_of(output: Variable, inputs: Mapping[Variable, Interval]) -> Interv
 
     with np.errstate(all="ignore"):
         for node in toposort([output], blockers=known):
-            known.update(zip(node.outputs, _run(node, [*map(look_up, node.inputs)]), strict=True))
+            known.update(zip(node.outputs, _run(node, _operands(node, look_up)), strict=True))
     return look_up(output)
+
+
+def _operands(node: Apply, look_up: Callable[[Variable], Interval]) -> list[Interval]:
+    """Return a node's inputs. In ``switch(a > b, a, c)``, a counts only where it is above b."""
+    inputs = [*map(look_up, node.inputs)]
+    test = (
+        node.inputs[0].owner if isinstance(getattr(node.op, "scalar_op", None), ps.Switch) else None
+    )
+    comparison = getattr(test and test.op, "scalar_op", None)
+    if test is None or not isinstance(comparison, ps.GT | ps.GE | ps.LT | ps.LE):
+        return inputs
+    larger, smaller = test.inputs[:: 1 if isinstance(comparison, ps.GT | ps.GE) else -1]
+    for branch, (above, under) in [(1, (larger, smaller)), (2, (smaller, larger))]:
+        own = inputs[branch]
+        if not own.is_exact and equal_computations([node.inputs[branch]], [above]):
+            inputs[branch] = own._replace(low=np.maximum(own.low, look_up(under).low))
+        elif not own.is_exact and equal_computations([node.inputs[branch]], [under]):
+            inputs[branch] = own._replace(high=np.minimum(own.high, look_up(above).high))
+    return inputs
 
 
 def _run(node: Apply, inputs: list[Interval]) -> list[Interval]:
@@ -104,6 +125,10 @@ def _bounds(node: Apply, inputs: list[Interval]) -> tuple[Any, Any]:
         return np.stack(ends[0]), np.stack(ends[1])
     if isinstance(op, basic.Join):
         return np.concatenate(ends[0], op.axis), np.concatenate(ends[1], op.axis)
+    if isinstance(op, _UPDATING) and all(x.is_exact for x in rest[1:]):
+        return tuple(
+            node_function(node)(*(np.array(x, float) for x in end[:2]), *end[2:]) for end in ends
+        )
     if isinstance(op, _INDEXING | DimShuffle | Reshape | basic.Alloc):
         if all(x.is_exact for x in rest):
             return node_function(node)(*ends[0]), node_function(node)(*ends[1])

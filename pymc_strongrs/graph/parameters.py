@@ -75,7 +75,8 @@ class Parameter(NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Known) -> "Parameter":
         function = getattr(pt, _RENAMED.get(ufunc.__name__, ufunc.__name__))
-        result = Parameter.of(function(*_operands(inputs)), ufunc(*map(current, inputs)))
+        operands = map(expression_of, inputs) if ufunc is np.matmul else _operands(inputs)
+        result = Parameter.of(function(*operands), ufunc(*map(current, inputs)))
         return _with_factors(result, inputs) if ufunc is np.multiply else result
 
     def __array_function__(self, function: Callable, _: Any, args: tuple, kwargs: dict) -> Any:

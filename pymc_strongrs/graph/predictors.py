@@ -52,8 +52,8 @@ class Scan(NamedTuple):
 
     Attributes
     ----------
-    members : sparse array of shape (rows, sites)
-    barrier : ndarray of shape (rows,)
+    members : sparse array of shape (distinct sums, sites)
+    barrier : ndarray of shape (distinct sums,)
     guide : ndarray of shape (predictors, 3, rows), or None if every value was possible
         The lowest and highest values that were best or possible, and the inverse of the step. It
         tells a chain that breaks a constraint which way to go.
@@ -94,13 +94,19 @@ def scan(link: Link, graph: FactorGraph, margin: float) -> Scan:
         target = np.where(possible.any(axis=0), possible, True)
         lowest, highest = np.where(target, grid, np.inf), np.where(target, grid, -np.inf)
         guide[number] = lowest.min(axis=0), highest.max(axis=0), 1 / step
-    return Scan(members, barrier, guide if constrains else None)
+    # Many weak observations of one sum are a precise one.
+    marks = members @ np.random.default_rng(0).random(sites)
+    _, first, alike = np.unique(marks, return_index=True, return_inverse=True)
+    return Scan(members[first], np.bincount(alike, barrier), guide if constrains else None)
 
 
 def _barrier(values: np.ndarray, grid: np.ndarray, margin: float) -> np.ndarray:
     best = values.max(axis=0)
-    inside = (grid[:-2] < grid[1:-1]) & (grid[1:-1] < grid[2:]) & (values[1:-1] > best - margin)
-    bend = (-np.diff(values, 2, axis=0) / 2).max(axis=0, where=inside, initial=0)
+    inside, near = (grid[:-2] < grid[1:-1]) & (grid[1:-1] < grid[2:]), values > best - margin
+    bends = np.diff(values, 2, axis=0) / 2
+    # The foot of a cliff counts too: the best values may lie at the very end of the range.
+    counted = inside & (near[1:-1] | (bends > 0) & (near[:-2] | near[2:]))
+    bend = np.abs(bends).max(axis=0, where=counted, initial=0)
     rims = np.minimum(np.maximum.accumulate(values), np.maximum.accumulate(values[::-1])[::-1])
     valley = (rims - values).max(axis=0, where=rims > best - 2 * margin, initial=0)
     return np.where(best > IMPOSSIBLE, np.maximum(bend, valley), np.inf)

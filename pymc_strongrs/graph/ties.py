@@ -19,6 +19,8 @@ from pymc_strongrs.graph.table import NO_SITE
 TIE = 3.0  # nats; single moves cross such a barrier once in 20 tries
 WALL = 6.0  # and such a one too seldom to be relied on
 FEW_SITES = 8  # a tie of more is a wall at any height: every one of its sites has to wait for it
+FOLLOWER_SHARE = 0.3  # of a site's load, for it to follow the one neighbour that this comes from
+HUB_LOAD, HUB_SHARE = 2 * WALL, 0.8  # from its followers, for a site to be held by them
 MAX_LISTED_TOTALS = 64  # of a quadratic form, each of which is a tie of its own
 _SAMPLED_EDGES = 8  # for each site, which nearly always connect a dense graph
 
@@ -119,12 +121,11 @@ def find_ties(graph: FactorGraph) -> Ties:
         load += sum(np.bincount(own % len(load), barrier, len(load)) for own in sites)
         found.append((_rows_of(sites[:, barrier >= TIE], count), barrier[barrier >= TIE]))
     load = load[:-1] + pairs.sum(axis=0) + pairs.sum(axis=1)
-    [strong] = np.nonzero(pairs.data >= TIE)
-    ends = np.array([np.searchsorted(pairs.indptr, strong, "right") - 1, pairs.indices[strong]])
-    found.append((_rows_of(ends, count), pairs.data[strong]))
 
     scans = tuple(scan(link, graph, WALL) for link in graph.joint(Link))
-    wide = [_quadratic_ties(factor, count) for factor in graph.joint(Quadratic)]
+    wide = [
+        _quadratic_ties(factor, count) for factor in graph.joint(Quadratic) if len(factor.matrix)
+    ]
     wide += [(own.members, own.barrier) for own in scans]
     for general in graph.joint(General):
         read = [np.arange(count)[latent.span] for latent in general.latents]
@@ -136,6 +137,7 @@ def find_ties(graph: FactorGraph) -> Ties:
     )
     joined = joined[np.flatnonzero(np.diff(joined.indptr) > 1)].astype(bool)
     load[joined.indices] = np.inf
+    found.append(_pair_ties(pairs, load))
     component = components(np.concatenate([*edges, _stars(joined)], axis=1), count)
 
     members = sparse.vstack([members for members, _ in found + wide], "csr").astype(bool)
@@ -143,6 +145,19 @@ def find_ties(graph: FactorGraph) -> Ties:
     barrier = np.concatenate([barrier for _, barrier in found + wide])
     ties = Ties(members, barrier, component, load, joined, scans)
     return ties.select((barrier >= TIE) & (np.diff(members.indptr) > 1))
+
+
+def _pair_ties(pairs: sparse.csr_array, load: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:
+    """Return the strong pairs, and the weak ones by which a hub's many followers hold it."""
+    if pairs.data.max(initial=0) < min(TIE, FOLLOWER_SHARE * load[load > 0].min(initial=np.inf)):
+        return _rows_of(np.zeros((0, 0), int), len(load)), np.zeros(0)
+    ends, barrier = np.array(pairs.tocoo().coords), pairs.data.copy()
+    follows = barrier >= FOLLOWER_SHARE * load[ends]
+    pull = np.bincount(ends[::-1][follows], np.tile(barrier, (2, 1))[follows], len(load))
+    is_hub = (pull >= HUB_LOAD) & (pull >= HUB_SHARE * load)
+    held = (follows & is_hub[ends[::-1]]).any(axis=0)
+    barrier[held] = np.maximum(barrier[held], WALL)
+    return _rows_of(ends[:, barrier >= TIE], len(load)), barrier[barrier >= TIE]
 
 
 def _rows_of(sites: np.ndarray, count: int) -> sparse.csr_array:
@@ -174,7 +189,10 @@ def _quadratic_ties(factor: Quadratic, count: int) -> tuple[sparse.csr_array, np
     rows, barriers = [members] * listed, [barrier.diagonal()] * listed
     for joined, is_tie in [(barrier > 0, False), (barrier >= TIE, True)]:
         label = components(np.array(np.nonzero(joined)), len(step))
-        sets = sparse.csr_array((np.ones(len(step)), (label, np.arange(len(step)))))
+        sets = sparse.csr_array(
+            (np.ones(len(step)), (label, np.arange(len(step)))),
+            (label.max(initial=0) + 1, len(step)),
+        )
         rows.append(sets @ members)
         barriers.append((sets * highest).max(axis=1).toarray() * is_tie)
     return sparse.vstack(rows, "csr"), np.concatenate(barriers)

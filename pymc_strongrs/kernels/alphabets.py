@@ -11,7 +11,7 @@ import numpy as np
 from pymc_strongrs.core.compiling import helper, inlined, kernel
 from pymc_strongrs.graph.factors import IMPOSSIBLE
 from pymc_strongrs.kernels import random, terms
-from pymc_strongrs.kernels.elementary import exp
+from pymc_strongrs.kernels.elementary import exp, log
 from pymc_strongrs.kernels.native import reference_to, run_moves
 from pymc_strongrs.kernels.problem import Cache, Chain, Choices, Problem, Scratch
 
@@ -96,6 +96,26 @@ def force(ref: Any, site: int, value: int) -> None:
     if value != old:
         rate(ref, site, min(old, value), max(old, value) + 1, abs(value - old))
         terms.move(ref[0], site, value)
+
+
+@helper
+def trade(ref: Any, sites: np.ndarray) -> None:
+    """Exchange the state of some sites with the trial state."""
+    state, trial = ref[0].state, ref[0].scratch.trial_state
+    for site in sites:
+        value, trial[site] = trial[site], state[site]
+        force(ref, site, np.intp(value))
+
+
+@inlined
+def log_sum(odds: np.ndarray) -> float:
+    """Return the log of the sum of some exponentials."""
+    best, total = -np.inf, 0.0
+    for value in odds:
+        best = max(best, value)
+    for value in odds:
+        total += exp(value - best)
+    return best + log(total)
 
 
 @inlined

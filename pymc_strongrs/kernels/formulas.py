@@ -13,7 +13,10 @@ import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from cachetools import LRUCache
-from pytensor.graph import graph_replace
+from pytensor.graph import Variable, graph_replace
+from pytensor.graph.traversal import toposort
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor.subtensor import AdvancedIncSubtensor, AdvancedSubtensor
 
 from pymc_strongrs.core.private_api import jitted_graph, jitted_scalar_op
 from pymc_strongrs.core.structure import structure_key
@@ -62,6 +65,7 @@ def function(table_address, state_address, out_address, unused_rows, unused_coun
     except Exception:
         out[0], out[1] = np.nan, 1.0
 """
+_IN_RANGE = CheckAndRaise(IndexError, "an index is out of bounds")
 _generals: LRUCache = LRUCache(maxsize=32)
 
 
@@ -135,6 +139,25 @@ def _compile_link(
     return _compile(source, **functions)
 
 
+def _range_checked(graph: Variable) -> Variable:
+    """Assert the range of each array of indices. Compiled, some would go out of bounds."""
+    copies: dict[Variable, Variable] = {}
+    for node in toposort([graph]):
+        inputs = [copies.get(var, var) for var in node.inputs]
+        if isinstance(node.op, AdvancedSubtensor | AdvancedIncSubtensor):
+            first, axis = 1 + isinstance(node.op, AdvancedIncSubtensor), 0
+            for entry in node.op.idx_list:
+                index = None if isinstance(entry, slice) else inputs[first + entry]
+                if index is not None and index.dtype != "bool":
+                    length = inputs[0].shape[axis]
+                    inputs[first + entry] = _IN_RANGE(
+                        index, ((index >= -length) & (index < length)).all()
+                    )
+                axis += index.ndim if index is not None and index.dtype == "bool" else 1
+        copies.update(zip(node.outputs, node.clone_with_new_inputs(inputs).outputs, strict=True))
+    return copies.get(graph, graph)
+
+
 def general_call(factor: General, arrays: list[np.ndarray], sites: int) -> Call:
     """Compile a general factor, given its arguments.
 
@@ -142,7 +165,9 @@ def general_call(factor: General, arrays: list[np.ndarray], sites: int) -> Call:
     """
     state, arguments = pt.vector("state", dtype="int32"), factor.inputs[len(factor.latents) :]
     values = [pt.constant(x.alphabet)[state[x.span]] for x in factor.latents]
-    elements = graph_replace(factor.output, dict(zip(factor.inputs, values, strict=False)))
+    elements = graph_replace(
+        _range_checked(factor.output), dict(zip(factor.inputs, values, strict=False))
+    )
     possible = elements > IMPOSSIBLE
     output = pt.stack([pt.switch(possible, elements, 0).sum(), (~possible).sum()]).astype("float64")
     key = structure_key([state, *arguments, output])[0]

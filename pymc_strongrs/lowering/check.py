@@ -11,7 +11,7 @@ from pymc_strongrs.graph.factor_graph import FactorGraph, Term, with_numbers
 from pymc_strongrs.graph.factors import IMPOSSIBLE, Factor, Tables
 from pymc_strongrs.graph.latent import Latent
 from pymc_strongrs.graph.parameters import Known, current
-from pymc_strongrs.graph.table import NO_SITE, Table
+from pymc_strongrs.graph.table import Table
 
 STATES = 3  # at which the factors are compared with the model
 NAN_STATES = 24  # at which NaN in the data is looked for in the log-density
@@ -59,11 +59,16 @@ class Checker:
             except IndexError:
                 continue
 
-    def mismatch(self, name: str, graph: Variable, factors: Sequence[Factor]) -> str:
-        """Say how some factors differ from a term, if they do. Raise if the model is at fault."""
+    def mismatch(
+        self, name: str, graph: Variable, factors: Sequence[Factor], computed: Mapping
+    ) -> str:
+        """Say how some factors differ from a term, if they do. Raise if the model is at fault.
+
+        ``computed`` has the values of the term's variables, as far as they are known.
+        """
         variables, factors = list(ancestors([graph])), with_numbers(tuple(factors))
         single = any(var.owner and getattr(var.type, "dtype", "") == "float32" for var in variables)
-        self._refuse_nan(name, graph, factors)
+        self._refuse_nan(name, graph, factors, computed)
         for state, elements in self._elements(graph, self._states):
             if np.any(elements == np.inf):
                 raise ValueError(
@@ -85,11 +90,15 @@ class Checker:
                 return f"its fast form gave {found:g} where the model gives {wanted:g}"
         return ""
 
-    def _refuse_nan(self, name: str, graph: Variable, factors: Sequence[Factor]) -> None:
-        """Raise if NaN in the data reaches the log-density. A term may well mask it."""
+    def _refuse_nan(
+        self, name: str, graph: Variable, factors: Sequence[Factor], computed: Mapping
+    ) -> None:
+        """Raise if NaN in or from the data reaches the log-density. A term may well mask it."""
         filled = {}
         for var in ancestors([graph]):
-            data: Any = var.data if isinstance(var, Constant) else self._known.get(var)
+            data: Any = var.data if isinstance(var, Constant) else computed.get(var)
+            if not isinstance(data, np.ndarray | np.generic) and not hasattr(data, "nnz"):
+                continue
             numbers = np.asarray(data.data if hasattr(data, "nnz") else data)
             if numbers.dtype.kind == "f" and numbers.size and np.isnan(numbers).any():
                 typical = 1.0 if np.isnan(numbers).all() else np.nanmedian(numbers)
@@ -108,10 +117,16 @@ class Checker:
         if any(np.isnan(values).any() for values in tables) or any(
             np.any(~(own > -np.inf) & (other > -np.inf)) for (_, own), (_, other) in pairs
         ):
-            labels = sorted(filter(None, (self._names.get(var, var.name) for var in filled)))
+            labels = sorted(
+                filter(
+                    None,
+                    (self._names.get(var, var.name) for var in ancestors(filled) if not var.owner),
+                )
+            )
             raise ValueError(
                 f"The data {''.join(f'{label!r} ' for label in labels)}behind {name!r} contain "
-                "NaN. Drop those entries, or pass a masked array as observed= to impute them."
+                "NaN, or give it by themselves. Drop those entries, or pass a masked array as "
+                "observed= to impute them."
             )
 
 
@@ -129,11 +144,11 @@ def refuse_overrun(graph: FactorGraph, name: str, index: Table, length: int) -> 
         for number in np.unique(graph.strides[sites[sites < len(graph.levels)]].indices):
             factor = tables[place := np.searchsorted(firsts, number, "right") - 1]
             own = [slot[number - firsts[place]] for slot in factor.table.sites]
-            if all(site in sites or site == NO_SITE for site in own):
-                at = (values[:, np.argmax(sites == site)] * (site != NO_SITE) for site in own)
-                allowed &= (
-                    factor.table.values[*at, factor.table.row[number - firsts[place]]] > IMPOSSIBLE
-                )
+            possible = (
+                factor.table.values[..., factor.table.row[number - firsts[place]]] > IMPOSSIBLE
+            )
+            possible = possible.any(tuple(np.flatnonzero(~np.isin(own, sites))))
+            allowed &= possible[*(values[:, np.argmax(sites == x)] for x in own if x in sites)]
         if allowed.any():
             stray = index.values[*values[allowed.argmax()], index.row[element]]
             users = [

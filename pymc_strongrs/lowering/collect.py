@@ -28,6 +28,7 @@ from pymc_strongrs.lowering.forms import (
     Mapped,
     Value,
     apply,
+    dtype_of,
     has_sums,
     is_known,
     leaves,
@@ -59,7 +60,8 @@ def collect(value: Value, weight: Known, shape: Shape, findings: Findings) -> li
         return split_background(_tables(value.without_idle_sites(), weight, shape), findings)
     if isinstance(value, Mapped):
         return _pulled_back(value, _summed(weight, shape, value.row.shape), findings)
-    if len(parts := list(_constraints(value))) > 1 and np.all(current(weight) > 0):
+    parts = list(_constraints(value))
+    if (len(parts) > 1 or (parts and isinstance(parts[0], Mapped))) and np.all(current(weight) > 0):
         findings.assume(np.all(weight > 0))
         return [factor for part in parts for factor in collect(part, weight, shape, findings)]
     monomials = polynomial(value)
@@ -121,8 +123,29 @@ def _constraints(value: Expression) -> Iterator[Value]:
         joins = isinstance(getattr(item, "op", None), ps.OR if barred[0] else ps.AND)
         if joins and item.dtype == "bool":
             pending += item.inputs
+        elif (count := _count_that_must_be_zero(item, barred[0])) is not None:
+            ends = [np.full((1,) * len(count.inner.shape), x) for x in (-np.inf, 0.0)]
+            yield replace(
+                count, inner=apply(ps.switch, [count.inner, *ends], "float64"), dtype="float64"
+            )
         else:
             yield apply(ps.switch, [item, *outcomes], "float64")
+
+
+def _count_that_must_be_zero(condition: Any, bars: bool) -> Any:
+    """Return the count of flags behind an ``all`` that must hold, or an ``any`` that must not."""
+    if not isinstance(getattr(condition, "op", None), ps.NEQ if bars else ps.EQ):
+        return None
+    count, zero = condition.inputs
+    is_count = (
+        isinstance(count, Mapped) and dtype_of(count.inner) == "bool" and not is_known(count.inner)
+    )
+    is_zero = is_known(zero) and not is_symbolic(zero) and not np.any(zero)
+    return (
+        count
+        if is_count and is_zero and not is_symbolic(count.matrix) and count.matrix.min() >= 0
+        else None
+    )
 
 
 def _summed(weight: Known, shape: Shape, kept: Shape) -> Known:

@@ -80,7 +80,10 @@ def lower(
             continue
         with np.errstate(all="ignore"):
             factors, obstacle = _factors(name, graphs[name], interpreter)
-            if obstacle := checker.mismatch(name, graphs[name], factors) or obstacle:
+            if (
+                obstacle := checker.mismatch(name, graphs[name], factors, interpreter.values)
+                or obstacle
+            ):
                 factors = [to_general(graphs[name], latents, interpreter, obstacle)]
             # Beside other steps only differences matter.
             term = Term(name, tuple(x for x in factors if arity(x) or not others))

@@ -18,14 +18,14 @@ from pymc_strongrs.graph.ties import Ties, components
 from pymc_strongrs.kernels.alphabets import (
     below,
     choose,
-    force,
     gain,
     levels_of,
+    log_sum,
     rate,
     score,
+    trade,
     uniform,
 )
-from pymc_strongrs.kernels.elementary import exp, log
 from pymc_strongrs.moves.base import Move, indices
 
 MAX_PRICE = 2.0**30  # of a broken constraint in a proposal, where it has to cancel
@@ -65,16 +65,6 @@ def _belief(chain: Any, node: int, site: int) -> slice:
     return slice(first, first + chain.problem.levels[site])
 
 
-@inlined
-def _log_sum(odds: np.ndarray) -> float:
-    best, total = -np.inf, 0.0
-    for value in odds:
-        best = max(best, value)
-    for value in odds:
-        total += exp(value - best)
-    return best + log(total)
-
-
 @helper
 def _filter(move: Any, ref: Any, first: int, last: int) -> None:
     """Give each node the log-weights of its values, with all that hangs below it summed over."""
@@ -99,11 +89,11 @@ def _filter(move: Any, ref: Any, first: int, last: int) -> None:
         odds = chain.scratch.odds[: len(belief)]
         for value in range(len(belief)):
             belief[value] -= _edge(trees, chain, node, value, chain.state[above])
-        shift = _log_sum(belief)
+        shift = log_sum(belief)
         for other in range(len(upper)):
             for value in range(len(belief)):
                 odds[value] = belief[value] - shift + _edge(trees, chain, node, value, other)
-            upper[other] += _log_sum(odds) - _edge(trees, chain, node, chain.state[site], other)
+            upper[other] += log_sum(odds) - _edge(trees, chain, node, chain.state[site], other)
 
 
 @helper
@@ -121,17 +111,8 @@ def _descend(move: Any, ref: Any, first: int, last: int, path: np.ndarray, draws
                     odds[value] += _edge(trees, chain, node, value, path[trees.sites[parent]])
             if draws and not attempt:
                 path[site] = choose(ref, odds, -1)
-        total += odds[path[site]] - _log_sum(odds)
+        total += odds[path[site]] - log_sum(odds)
     return total
-
-
-@helper
-def _trade(ref: Any, sites: np.ndarray) -> None:
-    """Exchange the state of some sites with the trial state."""
-    state, trial = ref[0].state, ref[0].scratch.trial_state
-    for site in sites:
-        value, trial[site] = trial[site], state[site]
-        force(ref, site, np.intp(value))
 
 
 def update(move: Any, chain: Any) -> None:
@@ -147,12 +128,12 @@ def update(move: Any, chain: Any) -> None:
             if not there > -np.inf:
                 continue  # some site has no possible value
             back = _descend(move, chain, first, last, state, False) if exact else 0.0
-            _trade(chain, trees.sites[first:last])
+            trade(chain, trees.sites[first:last])
             if not exact:
                 _filter(move, chain, first, last)
                 back = _descend(move, chain, first, last, trial, False)
             if np.log(uniform(chain)) > gain(chain, score(chain), before) + back - there:
-                _trade(chain, trees.sites[first:last])
+                trade(chain, trees.sites[first:last])
 
 
 def _tree_edges(graph: FactorGraph, ties: Ties) -> np.ndarray:

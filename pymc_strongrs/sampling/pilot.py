@@ -12,12 +12,13 @@ CHAINS = 12
 SHORT, LONG = 256, 1024  # sweeps, within which the chains must agree
 
 
-def mixes(plan: Plan, sweeps: int) -> bool:
-    """Tell whether the chains come to agree, on the tied sites too. The answer is not random."""
+def mixed_states(plan: Plan, sweeps: int) -> np.ndarray | None:
+    """Return the chains' states if they come to agree, on the tied sites too. It is not random."""
     rng = np.random.default_rng(0)
     starts = draw_starts(plan.graph, rng, far_apart(CHAINS))
     chains = start_chains(plan, starts, seed_streams(rng, CHAINS), Threads(1))
     chains.tuning = True
     if chains.anneal_until_feasible().any():
-        return False
-    return warmup.warm_up(chains, None, sweeps, chains.advance).outcome == "settled"
+        return None
+    outcome = warmup.warm_up(chains, None, sweeps, chains.advance).outcome
+    return chains.states(np.arange(CHAINS)) if outcome == "settled" else None

@@ -1,12 +1,14 @@
 """Choose a plan before sampling: from the graph's ties and, where those leave doubt, by a pilot."""
 
 import functools
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from pymc_strongrs.graph.factor_graph import FactorGraph, Point
+from pymc_strongrs.graph.factors import General
 from pymc_strongrs.graph.ties import Ties, find_ties
 from pymc_strongrs.kernels.layout import AlphabetArrays
 from pymc_strongrs.kernels.polynomial import spin_arrays
@@ -15,19 +17,33 @@ from pymc_strongrs.moves.block import Block
 from pymc_strongrs.moves.exchange import Exchange
 from pymc_strongrs.moves.excursion import RUNGS, Excursion
 from pymc_strongrs.moves.forest import Forest
+from pymc_strongrs.moves.leap import Leap
 from pymc_strongrs.moves.redraw import Redraw
 from pymc_strongrs.moves.relabel import Relabel
 from pymc_strongrs.moves.tabulated import Tabulated
-from pymc_strongrs.sampling.pilot import LONG, SHORT, mixes
+from pymc_strongrs.sampling.pilot import LONG, SHORT, mixed_states
 from pymc_strongrs.sampling.plan import Plan
 
 #: Each is shown the ties that those before it have not solved.
 MOVES: tuple[type[Move], ...] = (Tabulated, Forest, Block, Exchange, Relabel, Redraw)
 MAX_EXCURSION_SITES = 2**16  # times its rungs
+HEAVY = 100.0  # nats
 
 MIXED = "No tempering: pilot chains from far apart came to agree"
 TEMPERED = "Tempering: chains stayed apart without it"
 TRAPPED = "Trapped: pilot chains stayed apart, with every move and with tempering"
+PLATEAU = "Trapped: no pilot chain found a state that escapes a heavy penalty in a general term"
+
+
+def warn_if_trapped(plan: Plan, stacklevel: int) -> None:
+    """Pass on what the pilot could not mend."""
+    if plan.finding in (TRAPPED, PLATEAU):
+        warnings.warn(
+            f"{plan.finding}. The draws of {[x.name for x in plan.graph.latents]} may not be from "
+            "the posterior. Write each constraint as an element of its own, or build it into the "
+            "prior, and check the trace with pymc_strongrs.diagnose.",
+            stacklevel=stacklevel + 1,
+        )
 
 
 def _moves(graph: FactorGraph, ties: Ties, vectorised: bool) -> tuple[tuple[Move, ...], Ties]:
@@ -36,7 +52,7 @@ def _moves(graph: FactorGraph, ties: Ties, vectorised: bool) -> tuple[tuple[Move
     for kind in MOVES:
         if (kind.vectorises or not vectorised) and kind.applies(graph, ties):
             moves.append(move := kind(graph, ties))
-            solved[move.solved] = True
+            solved[move.solved] = graph.discrete[move.solved]  # candidates are not all values
             ties = ties.outside(solved) if len(move.solved) else ties
     return tuple(moves[::-1]), ties
 
@@ -69,13 +85,16 @@ class Planner:
             move.prepare(arrays)
         return Plan(arrays, *self._every_move)
 
+    @property
+    def _mostly_solved(self) -> bool:
+        solved = self._ties.tied.sum() - self._every_move[1].tied.sum()
+        return 2 * solved >= len(self.graph.levels)
+
     def by_structure(self) -> Plan:
         """Return the plan that needs no trial: the vectorised one, unless ties call for more."""
         ties = self._ties
-        if len(ties.barrier):
-            solved = ties.tied.sum() - self._every_move[1].tied.sum()
-            if len(ties.walls.barrier) or 2 * solved >= len(ties.load):
-                return self._general
+        if len(ties.walls.barrier) or (len(ties.barrier) and self._mostly_solved):
+            return self._general
         return self._general if self._vectorised is None else self._vectorised
 
     def tempered(self, rungs: bool | int = True, finding: str = TEMPERED) -> Plan:
@@ -88,18 +107,31 @@ class Planner:
 
     def choose(self, ladders: bool = True) -> Plan:
         """Return the cheapest plan that mixes. Without ``ladders`` a chain tempers by itself."""
-        if not len(self._ties.walls.barrier) or not len(self._every_move[1].walls.barrier):
+        if not len(self._ties.walls.barrier):
             return self.by_structure()
         for plan, sweeps in self._candidates(ladders):
-            if mixes(plan, sweeps):
+            if not len(plan.ties.walls.barrier):
                 return plan
+            if (states := mixed_states(plan, sweeps)) is not None:
+                flat = self._on_a_plateau(states)
+                return replace(plan, finding=PLATEAU if flat else plan.finding or MIXED)
         return self.tempered() if ladders else replace(plan, finding=TRAPPED)
 
+    def _on_a_plateau(self, states: np.ndarray) -> bool:
+        """Tell whether all chains pay one heavy penalty in a general term, which has no slope."""
+        if not self.graph.joint(General):
+            return False
+        padded = np.pad(states, ((0, 0), (0, 1)))
+        factors = self.graph.at(self._point).joint(General)
+        values = (np.array([factor.summands(state) for state in padded]) for factor in factors)
+        return any(((own == own[0]).all(axis=0) & (own[0] < -HEAVY)).any() for own in values)
+
     def _candidates(self, ladders: bool) -> Iterator[tuple[Plan, int]]:
-        if self._vectorised is not None:
-            yield replace(self._vectorised, finding=MIXED), SHORT
-        plan = self._general
-        yield replace(plan, finding=MIXED), LONG
+        if not self._mostly_solved and self._vectorised is not None:
+            yield self._vectorised, SHORT
+        yield (plan := self._general), LONG
+        if Leap.applies(self.graph, plan.ties):
+            yield replace(plan, moves=(*plan.moves, Leap(self.graph, plan.ties))), LONG
         for rungs in () if ladders else RUNGS:
             if rungs * len(self.graph.levels) <= MAX_EXCURSION_SITES:
                 moves = (*plan.moves, Excursion(self.graph, plan.ties, rungs))

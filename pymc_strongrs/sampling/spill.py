@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from pytensor.graph import Variable
 
 from pymc_strongrs.core.bounds import Range
+from pymc_strongrs.core.evaluate import evaluate
 from pymc_strongrs.core.structure import is_user_defined
 from pymc_strongrs.core.variables import MAX_LEVELS, is_discrete, range_of, support_of
 from pymc_strongrs.graph.factor_graph import Point
@@ -22,16 +23,28 @@ from pymc_strongrs.sampling.threads import Threads
 MIN_MARGIN = 16  # values beyond each end of an alphabet, where the support has no end
 MAX_SHARE = 0.002  # of a site's posterior that may be cut off
 MIN_COUNT = 10  # draws outside the alphabet, over and above that share, to be sure of it
+PRIOR_DRAWS = 32
 CHAINS, WARM_UP, DRAWS = 16, 128, 128
+
+
+def _keeps_to(rv: Variable, alphabet: np.ndarray) -> bool:
+    rng = np.random.default_rng(0)
+    try:
+        return all(np.isin(evaluate([rv], rng=rng)[0], alphabet).all() for _ in range(PRIOR_DRAWS))
+    except NotImplementedError:
+        return True
 
 
 def _widened(model: pm.Model, rv: Variable, alphabet: np.ndarray) -> np.ndarray:
     """Return an alphabet with the other values that the variable's distribution allows nearby.
 
-    For a continuous variable, or a log-density that rules nothing out, the alphabet is the support.
+    The alphabet is itself the support of a continuous variable, and of a user's log-density that
+    rules nothing out and whose draws, if it has any, keep to the alphabet.
     """
     found = range_of(model, rv)
-    if not is_discrete(rv) or (found == Range() and is_user_defined(rv)):
+    if not is_discrete(rv) or (
+        found == Range() and is_user_defined(rv) and _keeps_to(rv, alphabet)
+    ):
         return alphabet
     margin = min(max(MIN_MARGIN, np.ptp(alphabet)), (MAX_LEVELS - 1 - np.ptp(alphabet)) // 2)
     near = np.arange(
@@ -74,8 +87,11 @@ class Spill:
             chains.advance(0 if point else WARM_UP)
             states: np.ndarray = np.empty((len(starts), DRAWS, starts.shape[1]), state_dtype(graph))
             chains.advance(1, DRAWS, states)
-        except IndexError:  # the model has no log-density outside the alphabets
-            self._wider = self._given
+        except IndexError:  # the model has no log-density that far out, so come half way back
+            for name, own in self._given.items():
+                distance = np.abs(self._wider[name][:, None] - own).min(axis=1)
+                self._wider[name] = self._wider[name][distance <= distance.max() // 2]
+            self.check(point)
             return
         self._draws += feasible.sum() * DRAWS
         for latent in graph.latents:

@@ -1,7 +1,6 @@
 """The PyMC step method."""
 
 import logging
-import warnings
 import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,17 +14,18 @@ from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
 from pymc.util import RandomGenerator, get_random_generator, get_value_vars_from_user_vars
 from pytensor.compile import SharedVariable
-from pytensor.graph import Variable, ancestors
+from pytensor.graph import Variable
 
 from pymc_strongrs.core.arguments import check_count
 from pymc_strongrs.core.evaluate import leaf_value
+from pymc_strongrs.core.terms import derive_terms
 from pymc_strongrs.core.trace_format import step_stat_types, support_stats
 from pymc_strongrs.graph.factor_graph import FactorGraph
 from pymc_strongrs.lowering.lower import lower
 from pymc_strongrs.modelling.spin import SpinRV
 from pymc_strongrs.sampling.chains import KernelChains
 from pymc_strongrs.sampling.plan import Plan
-from pymc_strongrs.sampling.planner import TRAPPED, Planner
+from pymc_strongrs.sampling.planner import Planner, warn_if_trapped
 from pymc_strongrs.sampling.spill import Spill
 from pymc_strongrs.sampling.starts import draw_starts, no_feasible_state, start_chains
 from pymc_strongrs.sampling.threads import Threads
@@ -186,9 +186,8 @@ class SpinMetropolis(BlockedStep):
             with np.errstate(all="ignore"):
                 if all(graph.evaluator(graph.assumptions)(point)):
                     break
-        everything = ancestors([*model.basic_RVs, *model.potentials, *model.rvs_to_values.values()])
-        shared = (var for var in everything if isinstance(var, SharedVariable))
-        self._data = {var: leaf_value(var) for var in shared if hasattr(var.type, "dtype")}
+        sources = derive_terms(model, untransformed={x.name for x in graph.latents})[1].values()
+        self._data = {var: leaf_value(var) for var in sources if isinstance(var, SharedVariable)}
         self._stats |= support_stats({latent.name: latent.support for latent in graph.latents})
         self._spill = Spill(model, self._variables, self._alphabets)
         if not graph.inputs:
@@ -202,12 +201,7 @@ class SpinMetropolis(BlockedStep):
             planner.choose(ladders=False) if settled else planner.by_structure(),
             None,
         )
-        if self._plan.finding == TRAPPED:
-            warnings.warn(
-                f"Constraints trap chains of {self.var_names}, even with tempering, so the draws "
-                "may not represent the posterior. Check them with pymc_strongrs.diagnose.",
-                stacklevel=2,
-            )
+        warn_if_trapped(self._plan, 1)
         return self._plan
 
     def _restart(self, state: np.ndarray) -> KernelChains:

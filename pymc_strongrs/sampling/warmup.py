@@ -79,14 +79,18 @@ def _watch(chains: Any, sweeps: int, run: Callable) -> bool:
     batch = int(2 ** np.floor(np.log2(fitting)))
     states: np.ndarray = np.empty((len(chains), batch, len(graph.levels)), state_dtype(graph))
     counts = np.zeros((2 if graph.is_continuous else graph.width,) * 2, np.int64)
-    scores, agreements, (means, squares) = [], [], np.zeros((2, len(chains), len(walled)))
+    scores, agreements, (means, squares) = [], [], np.zeros((2, len(chains), 2 * len(walled)))
+    partners = np.random.default_rng(0).permutation(len(walled))
     for _ in range(SNAPSHOTS // batch):
         scores.append(run(sweeps // SNAPSHOTS, batch, states))
         labels = _halves(graph, states) if graph.is_continuous else states
         agreements.append(np.empty((len(chains), batch)))
         _agreement(labels, counts, agreements[-1])
-        means += labels[..., walled].sum(axis=1) / SNAPSHOTS
-        squares += np.square(labels[..., walled], dtype=float).sum(axis=1) / SNAPSHOTS
+        # A flip of all sites moves each of them, but leaves alone whether two are equal.
+        own = labels[..., walled]
+        own = np.concatenate([own, own == own[..., partners]], axis=-1, dtype=np.float32)
+        means += own.mean(axis=1, dtype=float) * batch / SNAPSHOTS
+        squares += np.square(own).mean(axis=1, dtype=float) * batch / SNAPSHOTS
     single, interactions, broken = np.moveaxis(np.concatenate(scores, axis=1), -1, 0)
     series = single + interactions, np.concatenate(agreements, axis=1)
     # A few sites that are held apart would hardly show in those sums over all sites.

@@ -17,7 +17,7 @@ from pymc_strongrs.lowering.lower import lower
 from pymc_strongrs.sampling import traces
 from pymc_strongrs.sampling.chains import log_density
 from pymc_strongrs.sampling.plan import Plan
-from pymc_strongrs.sampling.planner import TEMPERED, Planner
+from pymc_strongrs.sampling.planner import TEMPERED, Planner, warn_if_trapped
 from pymc_strongrs.sampling.run import Draws, Run, default_sweeps
 from pymc_strongrs.sampling.settings import Settings
 from pymc_strongrs.sampling.spill import Spill
@@ -62,7 +62,7 @@ def sample_with_kernels(
     """Return the groups of the trace that hold draws."""
     planner, tempering = Planner(graph), settings.tempering
     if tempering is None:
-        plan = planner.choose()
+        warn_if_trapped(plan := planner.choose(), 3)
     else:
         plan = (
             planner.tempered(tempering, "Tempering: as asked")

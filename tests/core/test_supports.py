@@ -44,6 +44,11 @@ CASES = {
     "look-up": (lambda: pm.Binomial("x", pt.arange(7)[::-1][parent()], 0.5), (0, 6, 7)),
     "real parent": (lambda: pm.DiscreteUniform("x", 0, pm.Uniform("u", 1, 4.7)), (0, 4, 5)),
     "draws from an urn": (lambda: pm.HyperGeometric("x", N=10, k=7, n=6), (3, 6, 4)),
+    "urn of a parent": (lambda: pm.HyperGeometric("x", N=10, k=parent() - 1, n=6), (0, 6, 7)),
+    "updated parent": (
+        lambda: pm.Binomial("x", pt.ones(2, "int64")[0].set(parent()), 0.5),
+        (0, 6, 7),
+    ),
     "fixed total": (lambda: pm.Multinomial("x", 9, [0.2, 0.8]), (0, 9, 10)),
     "fixed total, dispersed": (lambda: pm.DirichletMultinomial("x", 5, [1, 2]), (0, 5, 6)),
     "truncated geometric": (lambda: pm.Truncated("x", pm.Geometric.dist(0.3), upper=6), (1, 6, 6)),

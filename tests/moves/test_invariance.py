@@ -24,6 +24,7 @@ from pymc_strongrs.moves.block import Block
 from pymc_strongrs.moves.exchange import Exchange
 from pymc_strongrs.moves.excursion import Excursion
 from pymc_strongrs.moves.forest import Forest
+from pymc_strongrs.moves.leap import Leap
 from pymc_strongrs.moves.redraw import Redraw
 from pymc_strongrs.moves.relabel import Reflect, Relabel
 from pymc_strongrs.moves.tabulated import Tabulated
@@ -34,9 +35,9 @@ from pymc_strongrs.sampling.threads import Threads
 from tests.oracle import assert_chain_means
 
 CHAINS = 2**16  # and twice as many for a flip, which shows an error only in two states at a time
-SWEEPS = {Relabel: 8, Reflect: 24, Block: 1, Excursion: 1, Exchange: 1}
+SWEEPS = {Relabel: 8, Reflect: 24, Block: 1, Excursion: 1}
 rng = np.random.default_rng(0)
-FIELD, MATRIX = rng.normal(size=(8, 4)) * 0.7, rng.normal(size=(8, 8))
+FIELD, MATRIX = rng.normal(size=(9, 4)) * 0.7, rng.normal(size=(8, 8))
 
 
 def forbid(condition):
@@ -52,12 +53,13 @@ MODELS = {
     "sparse": (8, 2, lambda z: 0.6 * spin(z) * pt.roll(spin(z), 1)),
     "triples": (8, 2, lambda z: 0.4 * spin(z)[:-2] * spin(z)[1:-1] * spin(z)[2:]),
     "dense": (8, 2, lambda z: spin(z) @ (MATRIX / 4) @ spin(z)),
-    "low rank": (8, 2, lambda z: (z @ MATRIX[0]) ** 2 / 5),
+    "low rank": (8, 2, lambda z: (spin(z) @ MATRIX[0] + 0.3) ** 2 / 20),
     "components": (8, 2, lambda z: 2.0 * spin(z)[[0, 1, 2, 3, 5]] * spin(z)[[1, 2, 3, 4, 6]]),
     "labels": (5, 4, lambda z: 1.1 * pt.eq(z, pt.roll(z, 1))),
     "link": (6, 3, lambda z: -pt.softplus(MATRIX[:, :6] @ z)),
     "general": (6, 2, lambda z: pt.sort(z * MATRIX[0, :6]) * MATRIX[1, :6]),
     "penalty": (8, 2, lambda z: -7.0 * (z.sum() - 3) ** 2),
+    "plateau": (9, 2, lambda z: -4.0 * pt.neq(z.sum(), 7)),
     "counts": (5, 4, lambda z: forbid(pt.neq(z.sum(), 6))),
     "pairs": (
         6,
@@ -86,6 +88,8 @@ CASES += [
         (Tabulated, 1.0, ["components", "general", "counts"]),
         (Forest, 1.0, ["chain", "tree", "ring"]),
         (Forest, 0.5, ["chain"]),
+        (Leap, 1.0, ["plateau"]),
+        (Leap, 0.5, ["plateau"]),
         (Excursion, 1.0, ["parity", "penalty"]),
     ]
     for name in names

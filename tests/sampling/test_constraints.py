@@ -170,11 +170,54 @@ def gap(sites):
     return model, law[-2:].sum() / law.sum()
 
 
-def test_mass_beyond_a_gap_is_found_or_else_reported():
-    model, share = gap(16)
-    assert_chain_means(by_replicas(model)[0].posterior["z"].values.sum(axis=-1) > 14, share)
-    with pytest.warns(UserWarning, match="with tempering"):
-        by_replicas(gap(40)[0], max_tune=512)
+@BOTH
+@pytest.mark.parametrize("sites", [16, 40])
+def test_mass_beyond_a_gap_is_found(sites, sample):
+    model, share = gap(sites)
+    assert_chain_means(sample(model)[0].posterior["z"].values.sum(axis=-1) > sites - 2, share)
+
+
+@BOTH
+@pytest.mark.parametrize("total", [0, 20, 60])
+def test_a_flat_penalty_is_escaped(total, sample):
+    with pm.Model() as model:
+        pm.Potential("y", -1000.0 * pt.neq(pm.Bernoulli("z", 0.7, shape=60).sum(), total))
+    assert (sample(model)[0].posterior["z"].values[:, 50:].sum(axis=-1) == total).mean() > 0.9
+
+
+@BOTH
+def test_many_weak_observations_of_one_sum(sample):
+    with pm.Model() as model:
+        z = pm.Bernoulli("z", np.repeat([0.2, 0.7], 15))
+        pm.Poisson("y", z.sum() + 1, observed=np.full(500, 11))
+    first = np.arange(11)
+    law = stats.binom.pmf(first, 15, 0.2) * stats.binom.pmf(10 - first, 15, 0.7)
+    draws = sample(model)[0].posterior["z"].values
+    assert_chain_means(draws[..., :15].sum(axis=-1), law @ first / law.sum())
+
+
+@BOTH
+def test_a_parent_that_many_children_follow_loosely(sample):
+    with pm.Model() as model:
+        table = pt.as_tensor([[0.6, 0.3, 0.1], [0.2, 0.3, 0.5]])
+        pm.Categorical("child", table[pm.Bernoulli("z", 0.3)], shape=200)
+    draws = sample(model)[0].posterior["z"].values
+    assert draws.std(axis=1).min() > 0
+    assert_chain_means(draws, 0.3)
+
+
+def ordered_points(penalty):
+    with pm.Model() as model:
+        z = pm.DiscreteUniform("z", 0, 49, shape=12)
+        pm.Potential("order", pt.switch(pt.all(pt.diff(z) > 0), 0, penalty))
+    return model
+
+
+def test_a_constraint_on_all_elements_at_once_is_met_or_else_reported():
+    draws = by_replicas(ordered_points(-np.inf))[0].posterior["z"].values
+    assert_chain_means(draws, np.arange(1, 13) * 51 / 13 - 1)
+    with pytest.warns(UserWarning, match="escapes a heavy penalty"):
+        srs.SpinMetropolis(model=ordered_points(-1e6))
 
 
 @BOTH
@@ -221,7 +264,7 @@ def test_a_likelihood_that_underflows_is_no_constraint(likelihood):
 
 def test_chains_that_stay_trapped_say_so():
     model = srs.models.ldpc(300, 3, 6, 0.2, random_seed=0)
-    with pytest.warns(UserWarning, match="Constraints trap"):
+    with pytest.warns(UserWarning, match="Trapped: pilot chains"):
         srs.SpinMetropolis(model=model)
     with pytest.warns(UserWarning, match="found no state|with tempering"):
         srs.sample_replicas(model, replicas=2, controls=1, draws=2, max_tune=64, progressbar=False)

@@ -44,6 +44,14 @@ CUT = {
         lambda: pm.Potential("y", (pm.DiscreteUniform("k", 0, 99) - 49.0) ** 2 / 20),
         range(9),
     ),
+    "a tail beside a table": (
+        lambda: pm.Potential("y", pt.arange(9.0)[pm.Poisson("k", 2)]),
+        range(4),
+    ),
+    "a tail of a derived law": (
+        lambda: pm.CustomDist("k", dist=lambda size: pm.Poisson.dist(9, size=size) + 1),
+        range(1, 8),
+    ),
     "a fixed total": (lambda: pm.Multinomial("k", 9, [0.1, 0.2, 0.7]), np.arange(6)),
 }
 ENTRIES = {
@@ -90,6 +98,7 @@ STRAY = {
     "of a one-hot code": lambda z: pt.extra_ops.to_one_hot(3 * z, 3) @ TABLE,
     "among the sites": lambda z: z[z[0] + 29],
     "that is a constant": lambda z: z[pm.Data("where", [0, 30])],
+    "of a scatter": lambda z: pt.zeros(2)[2 * z].inc(1.0) ** 2,
     "in a general term": lambda z: pt.zeros(17)[pt.sort(z).sum()],
 }
 
@@ -137,6 +146,23 @@ def test_nan_in_data_is_an_error_that_names_them(name):
         WITH_NAN[name](pm.Bernoulli("z", 0.5, shape=20), pm.Data("dose", np.ones(20)))
         pm.modelcontext(None)["dose"].set_value(X)
         srs.SpinMetropolis()
+
+
+def test_nan_that_data_give_by_themselves_is_an_error():
+    with pm.Model(), pytest.raises(ValueError, match="'dose' behind 'y'"):
+        dose = pm.Data("dose", [1.0, -1.0, 2.0])
+        pm.Potential("y", pt.switch(pm.Bernoulli("z", 0.5, shape=3), pt.log(dose), 0))
+        srs.exact()
+
+
+def test_set_data_reaches_a_logp_that_closes_over_the_data():
+    with pm.Model():
+        pull = pm.Data("pull", 50.0)
+        pm.CustomDist("z", logp=lambda z: pull * z, dtype="int64", shape=3)
+        step = srs.SpinMetropolis(alphabet=[0, 1])
+        for value, expected in [(50.0, 1), (-50.0, 0)]:
+            pm.set_data({"pull": value})
+            assert (step.step({"z": np.ones(3, int)})[0]["z"] == expected).all()
 
 
 def test_nan_that_the_model_masks_is_fine():
