@@ -1,5 +1,8 @@
 """Rearrangements of arrays that several folders need."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -18,3 +21,11 @@ def group_by(keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         (np.ones(len(keys), bool), keys, np.arange(len(keys) + 1)), shape=(count, len(keys))
     ).tocsr()
     return incidence.indptr.astype(np.uint32), incidence.indices
+
+
+def flat(arrays: Sequence[Any], dtype: Any, width: int | None = None) -> np.ndarray:
+    """Concatenate flat arrays, or rows of ``width`` numbers, of which there may be none."""
+    joined = np.concatenate(
+        [np.zeros(0, dtype), *map(np.ravel, arrays)], dtype=dtype, casting="unsafe"
+    )
+    return joined if width is None else joined.reshape(-1, width)

@@ -1,7 +1,7 @@
 """What a move may ask of any kernel.
 
 Each function takes a pointer to a chain, and is compiled to its namesake in that chain's kernel.
-In the vectorised kernel a gain and a decision are vectors, with a lane for each replica.
+In a vectorised kernel a gain and a decision are vectors, with a lane for each replica.
 """
 
 from collections.abc import Callable
@@ -9,9 +9,9 @@ from typing import Any
 
 from numba.extending import overload
 
-from pymc_strongrs.kernels import alphabets, flips
+from pymc_strongrs.kernels import alphabets, flips, labels
 
-_KERNELS = {alphabets.Chain: alphabets, flips.Group: flips}
+_KERNELS = {alphabets.Chain: alphabets, flips.Group: flips, labels.LabelGroup: labels}
 
 
 def _in_each_kernel(name: str) -> Callable:

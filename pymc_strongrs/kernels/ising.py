@@ -104,6 +104,14 @@ def allocate(model: Couplings, values: np.ndarray, streams: np.ndarray) -> Lanes
     )
 
 
+GROUP = Group
+
+
+def state_of(state: Lanes, lane: int) -> np.ndarray:
+    """Return one replica's state."""
+    return (state.spins[:-1, lane] > 0).view(np.int8)
+
+
 def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
     """Return int32 zeros that start on a cache line, so that no vector straddles two."""
     size = int(np.prod(shape))

@@ -4,11 +4,10 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from pymc_strongrs.core.arrays import group_by
+from pymc_strongrs.core.arrays import flat, group_by
 from pymc_strongrs.graph.factor_graph import FactorGraph, with_numbers
 from pymc_strongrs.graph.factors import General, Link, Quadratic, Tables, arity
 from pymc_strongrs.graph.parameters import Known, current
@@ -26,14 +25,6 @@ from pymc_strongrs.kernels.problem import (
     TableLayout,
     allocate,
 )
-
-
-def _flat(arrays: Sequence[Any], dtype: Any, width: int | None = None) -> np.ndarray:
-    """Concatenate flat arrays, or rows of ``width`` numbers, of which there may be none."""
-    joined = np.concatenate(
-        [np.zeros(0, dtype), *map(np.ravel, arrays)], dtype=dtype, casting="unsafe"
-    )
-    return joined if width is None else joined.reshape(-1, width)
 
 
 class AlphabetArrays(Follower):
@@ -88,7 +79,7 @@ class AlphabetArrays(Follower):
 
     def _addresses(self, calls: list[Call]) -> np.ndarray:
         self._calls += calls  # the problem holds only their addresses
-        return _flat([call.addresses for call in calls], np.intp, 2)
+        return flat([call.addresses for call in calls], np.intp, 2)
 
     def _tables(self, factors: list[Tables]) -> TableLayout:
         tables, strides = [factor.table for factor in factors], self.graph.strides
@@ -99,7 +90,7 @@ class AlphabetArrays(Follower):
             np.minimum(strides.indptr, kept).astype(np.uint32),
             strides.indices[:kept].astype(np.uint32),
             strides.data[:kept].astype(np.int32),
-            _flat(bases, np.uint32),
+            flat(bases, np.uint32),
             self.joined([np.moveaxis(table.values, -1, 0) for table in tables]),
             self.joined([factor.table.flat(factor.weight) for factor in factors]),
         )
@@ -132,12 +123,12 @@ class AlphabetArrays(Follower):
                 features.append((part.table, entries.column, entries.data))
                 first += len(part)
             offset += size**2
-        start, order = group_by(_flat(owners, np.intp), self._sites + 1)
+        start, order = group_by(flat(owners, np.intp), self._sites + 1)
         layout = QuadraticLayout(
             start,
-            _flat(totals, np.int32)[order],
+            flat(totals, np.int32)[order],
             order.astype(np.int32),
-            _flat(blocks, np.int64, 4),
+            flat(blocks, np.int64, 4),
             self.joined([factor.matrix for factor in factors]),
             self.joined([factor.scale for factor in factors]),
         )
@@ -195,14 +186,14 @@ class AlphabetArrays(Follower):
             link_call(link, [self.joined([x]) for x in link.arguments], scan and scan.guide)
             for link, scan in itertools.zip_longest(factors, scans)
         ]
-        start, order = group_by(_flat(owners, np.intp), self._sites + 1)
+        start, order = group_by(flat(owners, np.intp), self._sites + 1)
         layout = LinkLayout(
             start,
-            _flat(columns, np.int64, 5)[order],
-            _flat(rows, np.int32),
-            _flat(parts, np.int64, 3),
+            flat(columns, np.int64, 5)[order],
+            flat(rows, np.int32),
+            flat(parts, np.int64, 3),
             weights,
-            _flat(links, np.int64, 4),
+            flat(links, np.int64, 4),
             self.joined([link.offsets for link in factors]),
             self._addresses(calls),
         )

@@ -13,6 +13,7 @@ from pymc_strongrs.graph.factors import Factor, Quadratic, Tables, arity
 from pymc_strongrs.graph.matrices import DENSE_FRACTION
 from pymc_strongrs.graph.parameters import Known, current, is_symbolic, split_product
 from pymc_strongrs.graph.table import NO_SITE
+from pymc_strongrs.kernels import ising
 from pymc_strongrs.kernels.couplings import MAX_FIELD, pack
 from pymc_strongrs.kernels.follower import Follower
 from pymc_strongrs.kernels.ising import Couplings
@@ -147,9 +148,11 @@ def _moving_couplings(factor: Factor) -> list[Known] | None:
 class SpinArrays(Follower):
     """The `Couplings` of a graph. Make them with `spin_arrays`."""
 
+    kernel = ising
+
     def __init__(self, graph: FactorGraph, couplings: Couplings, singles: list[Factor]) -> None:
         super().__init__(graph)
-        self.couplings = couplings
+        self.model = couplings
         constant = sum(
             np.sum(current(x.summands(np.zeros(1, int)))) for x in singles if not arity(x)
         )
@@ -159,7 +162,7 @@ class SpinArrays(Follower):
     @property
     def is_accurate(self) -> bool:
         """Whether the single-site terms are finite, and the rounded couplings still fine enough."""
-        own = self.couplings
+        own = self.model
         return bool(
             np.isfinite(own.single_constant[0])
             and abs(own.scale[0]) * own.unit <= MAX_FIELD * 2.0**-29

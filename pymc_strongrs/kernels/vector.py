@@ -14,6 +14,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from pymc_strongrs.core.compiling import inlined
+
+PICK_OVERRUN = 32
+
 
 class Vector(types.Type):
     """The numba type of ``width`` numbers of one ``dtype``."""
@@ -142,13 +146,90 @@ def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
 
 
 @intrinsic
-def first_lane(_: Any, vector: Any) -> Any:
-    """Return lane 0 as a scalar."""
+def lane_of(_: Any, vector: Any, lane: Any) -> Any:
+    """Return one lane as a scalar."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.extract_element(args[0], ir.IntType(32)(0))
+        return builder.extract_element(*args)
 
-    return vector.dtype(vector), emit
+    return vector.dtype(vector, types.intp), emit
+
+
+@inlined
+def first_lane(vector: Any) -> Any:
+    """Return lane 0 as a scalar."""
+    return lane_of(vector, 0)
+
+
+@intrinsic
+def any_lane(_: Any, mask: Any) -> Any:
+    """Tell whether a mask holds in some lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(args[0], ir.IntType(mask.width))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(mask), emit
+
+
+def _llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    kind = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}"), args)
+
+
+@intrinsic
+def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
+    """Return ``left * right + addend`` in single precision, fused where the processor can."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _llvm(builder, f"fmuladd.v{left.width}f32", args[0].type, *args)
+
+    return left(left, right, addend), emit
+
+
+@intrinsic
+def pick(_: Any, array: Any, offset: Any, index: Any, size: Any) -> Any:
+    """Return ``array.flat[offset + index]`` for 16 float32 lanes, where ``index < size``.
+
+    With AVX-512 a small table is permuted in registers, which reads up to `PICK_OVERRUN` numbers.
+    """
+    vector = Vector(array.dtype, index.width)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first, kind = (
+            _pointer(context, builder, signature, args, vector),
+            context.get_value_type(vector),
+        )
+        result = cgutils.alloca_once(builder, kind)
+
+        def gather() -> None:
+            scalars, values = builder.bitcast(first, kind.element.as_pointer()), kind(None)
+            for lane in map(ir.IntType(32), range(vector.width)):
+                place = builder.gep(scalars, [builder.extract_element(args[2], lane)])
+                values = builder.insert_element(values, builder.load(place), lane)
+            builder.store(values, result)
+
+        if "+avx512f" not in context.codegen().magic_tuple()[2]:
+            gather()
+            return builder.load(result)
+        count = context.cast(builder, args[3], size, types.intp)
+        fits = [builder.icmp_signed("<=", count, count.type(k * vector.width)) for k in (1, 2)]
+        low = builder.load(first, align=1)
+        with builder.if_else(fits[0]) as (one, more):
+            with one:
+                builder.store(
+                    _llvm(builder, "x86.avx512.permvar.sf.512", kind, low, args[2]), result
+                )
+            with more, builder.if_else(fits[1]) as (two, many):
+                with two:
+                    high = builder.load(builder.gep(first, [ir.IntType(32)(1)]), align=1)
+                    both = _llvm(builder, "x86.avx512.vpermi2var.ps.512", kind, low, args[2], high)
+                    builder.store(both, result)
+                with many:
+                    gather()
+        return builder.load(result)
+
+    return vector(array, offset, index, size), emit
 
 
 def _define(operation: Callable, on_integers: str, on_floats: str = "", compares: str = "") -> None:
@@ -184,3 +265,5 @@ _define(operator.and_, "and_")
 _define(operator.lshift, "shl")
 _define(operator.rshift, "lshr")
 _define(operator.lt, "icmp_signed", "fcmp_ordered", compares="<")
+_define(operator.eq, "icmp_signed", compares="==")
+_define(operator.ne, "icmp_signed", compares="!=")

@@ -10,7 +10,7 @@ import numpy as np
 import pytensor.scalar as ps
 
 from pymc_strongrs.graph.factors import Factor, Tables
-from pymc_strongrs.graph.matrices import product, selection
+from pymc_strongrs.graph.matrices import DENSE_FRACTION, product, selection
 from pymc_strongrs.graph.parameters import (
     Known,
     compact,
@@ -20,7 +20,7 @@ from pymc_strongrs.graph.parameters import (
     times,
 )
 from pymc_strongrs.graph.table import Table
-from pymc_strongrs.lowering.algebra import affine, is_linear, polynomial
+from pymc_strongrs.lowering.algebra import LOW_RANK, affine, is_linear, polynomial
 from pymc_strongrs.lowering.background import split_background
 from pymc_strongrs.lowering.findings import Findings, Unsupported
 from pymc_strongrs.lowering.forms import (
@@ -196,6 +196,15 @@ def _by_site(tables: list[Table]) -> tuple[Table, ...]:
     return tuple(products)
 
 
+def _is_dense(tables: list[Table], shape: Shape) -> bool:
+    """Tell whether a product joins most pairs of some sites with more than two values each."""
+    sites, levels, _ = merge_sites(tables)
+    if len(sites) != 2 or max(levels) <= 2 or any(len(table.sites) != 1 for table in tables):
+        return False
+    spans = [np.ptp(own) + 1 if own.size else 0 for own in sites]
+    return bool(min(spans) > LOW_RANK and math.prod(shape) > DENSE_FRACTION * math.prod(spans))
+
+
 def _monomial(
     atoms: tuple[Value, ...], weight: Known, shape: Shape, findings: Findings
 ) -> list[Factor]:
@@ -205,7 +214,9 @@ def _monomial(
         raise Unsupported("a product is too heavy to expand")
     if not any(map(has_sums, atoms)):
         tables = [tabulate(atom, MAX_PRODUCT_ASSIGNMENTS) for atom in atoms]
-        if math.prod(merge_sites(tables)[1]) <= MAX_PRODUCT_ASSIGNMENTS:
+        if math.prod(merge_sites(tables)[1]) <= MAX_PRODUCT_ASSIGNMENTS and not _is_dense(
+            tables, shape
+        ):
             try:
                 return collect(combine(_multiply, tables), weight, shape, findings)
             except Unsupported:

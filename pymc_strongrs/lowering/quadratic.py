@@ -53,9 +53,17 @@ def _on_common_columns(a: Part, b: Part) -> tuple[Part, Part]:
     )
 
 
+def _equal(a: Matrix, b: Matrix) -> bool:
+    return (
+        not (a is None or b is None or is_symbolic(a, b))
+        and a.shape == b.shape
+        and not (a != b).sum()
+    )
+
+
 def _same(a: Totals, b: Totals) -> bool:
     return (
-        a.matrix is b.matrix
+        (a.matrix is b.matrix or _equal(a.matrix, b.matrix))
         and a.table.values is b.table.values
         and np.array_equal(a.table.sites, b.table.sites)
         and np.array_equal(a.table.row, b.table.row)

@@ -10,7 +10,6 @@ import numpy as np
 from pymc_strongrs.graph.factor_graph import FactorGraph
 from pymc_strongrs.kernels import alphabets, ising, problem
 from pymc_strongrs.kernels.layout import AlphabetArrays
-from pymc_strongrs.kernels.polynomial import SpinArrays
 from pymc_strongrs.kernels.random import seed_streams
 from pymc_strongrs.kernels.vector import lanes_of
 from pymc_strongrs.sampling.plan import Plan
@@ -107,26 +106,26 @@ class KernelChains(Chains):
         """Draw the random streams of a lone chain anew."""
 
 
-class SpinChains(KernelChains):
-    """Groups of chains in the vectorised kernel."""
+class LaneChains(KernelChains):
+    """Groups of chains in a vectorised kernel."""
 
     def __init__(
         self, plan: Plan, states: np.ndarray, streams: np.ndarray, threads: Threads
     ) -> None:
         super().__init__(plan, len(states), threads)
-        assert isinstance(plan.arrays, SpinArrays)
-        self._couplings = plan.arrays.couplings
-        self._width = ising.LANES if len(states) > 1 else 1
-        self._groups = []
+        assert not isinstance(plan.arrays, AlphabetArrays)
+        self._kernel: Any = plan.arrays.kernel
+        self._model, self._groups = plan.arrays.model, []
+        self._width = 1 if len(states) == 1 and self._kernel is ising else ising.LANES
         if len(states) == 1:
             streams = seed_streams(np.random.default_rng(streams[0]), ising.LANES)
         for first in range(0, len(states), self._width):
             chosen = np.minimum(first + np.arange(self._width), len(states) - 1)
             own = streams[np.minimum(first + np.arange(ising.LANES), len(streams) - 1)]
-            self._groups.append(ising.allocate(self._couplings, states[chosen], own))
-            ising.start(self._couplings, self._groups[-1])
+            self._groups.append(self._kernel.allocate(self._model, states[chosen], own))
+            self._kernel.start(self._model, self._groups[-1])
         self._tasks_per_stage, self._lanes = len(self._groups), lanes_of(self._width)
-        self._calls = plan.calls(ising.Group(self._couplings, self._groups[0], self._lanes))
+        self._calls = plan.calls(self._kernel.GROUP(self._model, self._groups[0], self._lanes))
 
     def _tasks(self, sweeps: int, draws: np.ndarray, first: int, scores: np.ndarray) -> list[Task]:
         tasks: list[Task] = []
@@ -134,14 +133,15 @@ class SpinChains(KernelChains):
             own = slice(number * self._width, (number + 1) * self._width)
             group.beta[: len(self.beta[own])] = self.beta[own]
             arguments = group, self._calls, sweeps, draws[own], first, scores[own], self._lanes
-            tasks.append(functools.partial(ising.advance, self._couplings, *arguments))
+            tasks.append(functools.partial(self._kernel.advance, self._model, *arguments))
         return tasks
 
     def states(self, chains: np.ndarray) -> np.ndarray:
         """Do as `Chains.states`."""
         places = (divmod(chain, self._width) for chain in chains.tolist())
-        spins = np.array([self._groups[group].spins[:-1, lane] for group, lane in places])
-        return (spins > 0).view(np.int8)
+        return np.array(
+            [self._kernel.state_of(self._groups[group], lane) for group, lane in places]
+        )
 
     def reseed(self, rng: np.random.Generator) -> None:
         """Do as `KernelChains.reseed`."""

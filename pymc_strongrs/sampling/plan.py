@@ -9,6 +9,7 @@ import numpy as np
 from pymc_strongrs.graph.factor_graph import FactorGraph, Term
 from pymc_strongrs.graph.factors import Factor, General, Link, Quadratic, Tables, arity
 from pymc_strongrs.graph.ties import Ties
+from pymc_strongrs.kernels.label_layout import LabelArrays
 from pymc_strongrs.kernels.layout import AlphabetArrays
 from pymc_strongrs.kernels.polynomial import SpinArrays
 from pymc_strongrs.moves.base import Move
@@ -28,7 +29,7 @@ class Plan(Mapping[str, str]):
 
     Attributes
     ----------
-    arrays : SpinArrays or AlphabetArrays
+    arrays : SpinArrays, LabelArrays or AlphabetArrays
         The graph, laid out for the chosen kernel.
     moves : tuple of Move
         Applied in this order in every sweep.
@@ -40,7 +41,7 @@ class Plan(Mapping[str, str]):
         Why there is tempering, or none.
     """
 
-    arrays: SpinArrays | AlphabetArrays
+    arrays: SpinArrays | LabelArrays | AlphabetArrays
     moves: tuple[Move, ...]
     ties: Ties
     tempering: bool | int = False
@@ -54,7 +55,7 @@ class Plan(Mapping[str, str]):
     @property
     def vectorised(self) -> bool:
         """Whether replicas are swept together, as the lanes of a vector."""
-        return isinstance(self.arrays, SpinArrays)
+        return not isinstance(self.arrays, AlphabetArrays)
 
     def calls(self, chain: tuple) -> np.ndarray:
         """Return the moves as a kernel takes them, compiled for chains like the given one."""

@@ -10,6 +10,7 @@ import numpy as np
 from pymc_strongrs.graph.factor_graph import FactorGraph, Point
 from pymc_strongrs.graph.factors import General
 from pymc_strongrs.graph.ties import Ties, find_ties
+from pymc_strongrs.kernels.label_layout import label_arrays
 from pymc_strongrs.kernels.layout import AlphabetArrays
 from pymc_strongrs.kernels.polynomial import spin_arrays
 from pymc_strongrs.moves.base import Move
@@ -67,8 +68,10 @@ class Planner:
 
     @functools.cached_property
     def _vectorised(self) -> Plan | None:
-        arrays = spin_arrays(self.graph)
-        if arrays is None or (self._point is not None and not arrays.refresh(self._point)):
+        arrays = spin_arrays(self.graph) or label_arrays(self.graph)
+        if arrays is None or (
+            self.graph.inputs and self._point is not None and not arrays.refresh(self._point)
+        ):
             return None
         return Plan(arrays, *_moves(self.graph, self._ties, vectorised=True))
 

@@ -8,7 +8,7 @@ import pymc as pm
 
 from pymc_strongrs.graph.factor_graph import FactorGraph
 from pymc_strongrs.graph.factors import IMPOSSIBLE
-from pymc_strongrs.sampling.chains import AlphabetChains, SpinChains
+from pymc_strongrs.sampling.chains import AlphabetChains, LaneChains
 from pymc_strongrs.sampling.plan import Plan
 from pymc_strongrs.sampling.soft import SoftChains
 from pymc_strongrs.sampling.threads import Threads
@@ -75,4 +75,4 @@ def start_chains(plan: Plan, states: np.ndarray, streams: np.ndarray, threads: T
     """Start a chain at each row of ``states``, in the plan's kernel."""
     if plan.graph.is_continuous:
         return SoftChains(plan, states, streams, threads)
-    return (SpinChains if plan.vectorised else AlphabetChains)(plan, states, streams, threads)
+    return (LaneChains if plan.vectorised else AlphabetChains)(plan, states, streams, threads)

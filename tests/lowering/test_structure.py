@@ -57,7 +57,7 @@ def wigner(way, n=150):
 
 @pytest.mark.parametrize("way", ["outer", "outer triangle", "potential", "bernoulli"])
 def test_wigner_gets_the_same_dense_couplings_however_it_is_written(way):
-    expected, found = (x.arrays.couplings for x in (planned(wigner("pairs")), checked(wigner(way))))
+    expected, found = (x.arrays.model for x in (planned(wigner("pairs")), checked(wigner(way))))
     assert expected.dense.any()
     np.testing.assert_allclose(found.dense * found.unit, expected.dense * expected.unit, atol=1e-7)
 
@@ -69,7 +69,7 @@ def test_sparse_quadratic_form_costs_its_nonzeros(stored_sparse):
         s = srs.Spin("s", shape=200)
         field = ps.dot(ps.as_sparse_variable(matrix), s) if stored_sparse else matrix.toarray() @ s
         pm.Potential("y", s @ field)
-    couplings = checked(model).arrays.couplings
+    couplings = checked(model).arrays.model
     assert not couplings.dense.size
     assert len(couplings.pair_weight) <= 2 * matrix.nnz
 
@@ -93,8 +93,8 @@ def test_communities_are_sparse_plus_low_rank(groups):
     plan = checked(srs.models.communities(nx.gnm_random_graph(300, 600, seed=0), groups, 0.4))
     assert pair_factors(plan) == 600
     if groups == 2:
-        assert not plan.arrays.couplings.dense.size
-        assert len(plan.arrays.couplings.curvature) == 1
+        assert not plan.arrays.model.dense.size
+        assert len(plan.arrays.model.curvature) == 1
 
 
 def test_sparse_link_touches_only_its_rows():

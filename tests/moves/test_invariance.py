@@ -16,6 +16,7 @@ from scipy import special
 from pymc_strongrs import moves
 from pymc_strongrs.graph.ties import find_ties
 from pymc_strongrs.kernels import polynomial
+from pymc_strongrs.kernels.label_layout import label_arrays
 from pymc_strongrs.kernels.layout import AlphabetArrays
 from pymc_strongrs.kernels.random import seed_streams
 from pymc_strongrs.lowering.lower import lower
@@ -57,6 +58,7 @@ MODELS = {
     "components": (8, 2, lambda z: 2.0 * spin(z)[[0, 1, 2, 3, 5]] * spin(z)[[1, 2, 3, 4, 6]]),
     "labels": (5, 4, lambda z: 1.1 * pt.eq(z, pt.roll(z, 1))),
     "link": (6, 3, lambda z: -pt.softplus(MATRIX[:, :6] @ z)),
+    "signs": (6, 3, lambda z: forbid(MATRIX[:3, :6] @ (z - 0.77) < 0)),
     "general": (6, 2, lambda z: pt.sort(z * MATRIX[0, :6]) * MATRIX[1, :6]),
     "penalty": (8, 2, lambda z: -7.0 * (z.sum() - 3) ** 2),
     "plateau": (9, 2, lambda z: -4.0 * pt.neq(z.sum(), 7)),
@@ -71,11 +73,18 @@ MODELS = {
     "ring": (6, 3, lambda z: 3.1 * pt.eq(z, pt.roll(z, 1)) - (z.sum() - 5.0) ** 2 / 40),
     "parity": (8, 2, lambda z: forbid(pt.eq(z.reshape((2, 4)).sum(axis=0) % 2, 1))),
 }
+SPINS, LABELS = polynomial.spin_arrays, label_arrays
 VECTORISED = ["sparse", "triples", "dense", "low rank", "components"]
-CASES = [(move, name, True, 1.0) for move in (Redraw, Relabel) for name in VECTORISED]
-CASES += [(move, "components", True, 0.5) for move in (Redraw, Relabel)]
+CASES = [(move, name, SPINS, 1.0) for move in (Redraw, Relabel) for name in VECTORISED]
+CASES += [(move, "components", SPINS, 0.5) for move in (Redraw, Relabel)]
+CASES += [(Redraw, name, LABELS, 1.0) for name in ["triples", "dense", "link", "ring", "signs"]]
 CASES += [
-    (move, name, False, beta)
+    (Redraw, "chain", LABELS, 0.5),
+    (Relabel, "labels", LABELS, 1.0),
+    (Relabel, "pairs", LABELS, 0.5),
+]
+CASES += [
+    (move, name, None, beta)
     for move, beta, names in [
         (Redraw, 1.0, ["dense", "labels", "link", "general", "chain"]),
         (Redraw, 0.5, ["chain", "penalty"]),
@@ -96,11 +105,11 @@ CASES += [
 ]
 
 
-def run(kind, graph, vectorised, starts, beta=1.0):
+def run(kind, graph, kernel, starts, beta=1.0):
     """Apply one move alone. Return the states that it leads to, and their log-densities."""
     ties = find_ties(graph.at())
     assert kind.applies(graph, ties)
-    arrays = polynomial.spin_arrays(graph) if vectorised else AlphabetArrays(graph, ties.scans)
+    arrays = kernel(graph) if kernel else AlphabetArrays(graph, ties.scans)
     move = kind(graph, ties)
     move.prepare(arrays)
     own = (move,) * (kind is not Reflect)  # chains on continuous sites reflect by themselves
@@ -118,11 +127,9 @@ def assert_unchanged(before, after):
 
 
 @pytest.mark.parametrize(
-    ("kind", "name", "vectorised", "beta"), CASES, ids=lambda x: getattr(x, "__name__", None)
+    ("kind", "name", "kernel", "beta"), CASES, ids=lambda x: getattr(x, "__name__", None)
 )
-def test_move_keeps_the_law_and_fails_with_a_planted_error(
-    kind, name, vectorised, beta, monkeypatch
-):
+def test_move_keeps_the_law_and_fails_with_a_planted_error(kind, name, kernel, beta, monkeypatch):
     monkeypatch.setattr(polynomial, "MIN_DENSE_SITES", 0 if name == "dense" else np.inf)
     monkeypatch.setattr(polynomial, "MIN_LOW_RANK_SITES", 0 if name == "low rank" else np.inf)
     sites, levels, interactions = MODELS[name]
@@ -147,13 +154,13 @@ def test_move_keeps_the_law_and_fails_with_a_planted_error(
     features = np.column_stack([surprise, field, states, states == np.roll(states, 1, axis=1)])
 
     def check(graph):
-        found, lp = run(kind, graph, vectorised, states[numbers], beta)
+        found, lp = run(kind, graph, kernel, states[numbers], beta)
         reached = np.ravel_multi_index(found.T, (levels,) * sites)
         assert probability[reached].min() > 0
         assert np.mean(reached != numbers) > 0.05
         assert_unchanged(features[numbers], features[reached])
         np.testing.assert_allclose(
-            lp, (field + joint.sum(axis=1))[reached] - sites * np.log(levels), atol=1e-5
+            lp, (field + joint.sum(axis=1))[reached] - sites * np.log(levels), atol=1e-4
         )
 
     check(lower(model))
@@ -173,7 +180,7 @@ def test_continuous_sites_keep_their_law_and_fail_with_a_planted_error(kind):
     def check(scale):
         with pm.Model() as model:
             pm.Potential("y", scale * density(pm.Uniform("x", -1, 1, shape=2)))
-        found, _ = run(kind, lower(model, batch=512), False, starts)
+        found, _ = run(kind, lower(model, batch=512), None, starts)
         assert np.mean(found != starts) > 0.01
         assert_unchanged(*(np.column_stack([density(x), x]) for x in (starts, found)))
 

@@ -60,7 +60,7 @@ def test_dense_kernel_samples_the_right_law():
     with pm.Model():
         s = srs.Spin("s", 0.1, shape=150)
         pm.Potential("energy", s @ couplings @ s)
-        assert srs.SpinMetropolis([s]).routes.arrays.couplings.dense.size
+        assert srs.SpinMetropolis([s]).routes.arrays.model.dense.size
         assert_exact(
             inner,
             srs.sample_replicas(draws=2000, **QUIET).isel(s_dim_0=where, missing_dims="ignore"),
