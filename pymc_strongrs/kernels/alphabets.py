@@ -220,6 +220,37 @@ def force_number(ref: Any, sites: np.ndarray, number: int) -> None:
 
 
 @inlined
+def is_heated(ref: Any) -> bool:
+    """Tell whether the chain is hotter than the posterior."""
+    return ref[0].beta < 1
+
+
+@inlined
+def value_at(ref: Any, site: int) -> Any:
+    """Return a site's state."""
+    return np.intp(ref[0].state[site])
+
+
+@inlined
+def try_pair(ref: Any, one: int, two: int, first: int, second: int) -> float:
+    """Give two sites new values, and return the gain: -inf if either is not allowed."""
+    if first == value_at(ref, one) or not (allows(ref, one, first) and allows(ref, two, second)):
+        return -np.inf
+    before = score(ref)
+    force(ref, one, first)
+    force(ref, two, second)
+    return gain(ref, score(ref), before)
+
+
+@inlined
+def settle_pair(ref: Any, one: int, two: int, first: int, second: int, accepted: bool) -> None:
+    """Give two sites their old values back, unless the new ones are accepted."""
+    if not accepted:
+        force(ref, two, second)
+        force(ref, one, first)
+
+
+@inlined
 def _swapped(ref: Any, site: int, one: int, two: int) -> int:
     value = ref[0].state[site]
     if two == REVERSE:

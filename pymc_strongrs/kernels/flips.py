@@ -9,7 +9,7 @@ from pymc_strongrs.kernels import ising
 from pymc_strongrs.kernels.alphabets import SWAP_RATE
 from pymc_strongrs.kernels.ising import TILE, TILE_LANES, Group
 from pymc_strongrs.kernels.random import next_bits
-from pymc_strongrs.kernels.vector import convert, first_lane, full, load, store, where
+from pymc_strongrs.kernels.vector import any_lane, convert, first_lane, full, load, store, where
 
 
 @inlined
@@ -109,3 +109,35 @@ def settle_swap(ref: Any, sites: np.ndarray, outside: bool, accepted: Any) -> No
         fields = load(state.cached, row * TILE, TILE_LANES)
         store(state.cached, row * TILE, fields * state.block[0, row % width])
     ising.sum_totals(model, state, lanes)
+
+
+@inlined
+def is_heated(ref: Any) -> bool:
+    """Tell whether some lane is hotter than the posterior."""
+    return any_lane(load(ref[0].state.beta, 0, ref[0].lanes) < 1)
+
+
+@inlined
+def value_at(ref: Any, site: int) -> Any:
+    """Return a site's state, 0 or 1, in every lane."""
+    return (convert(ising.spin_at(ref[0].state, site, ref[0].lanes), np.int32) + 1) >> 1
+
+
+@inlined
+def _set(ref: Any, site: int, value: Any, chosen: Any) -> Any:
+    differs = chosen & (value != value_at(ref, site))
+    return _flip(ref, site, where(differs, full(ref[0].lanes, np.int32(-1)), 1))
+
+
+@inlined
+def try_pair(ref: Any, one: int, two: int, first: Any, second: Any) -> Any:
+    """Give two sites new values in the lanes where both exist, and return the gain."""
+    exist = (first | second) >> 1 == 0
+    return _set(ref, one, first, exist) + _set(ref, two, second, exist)
+
+
+@inlined
+def settle_pair(ref: Any, one: int, two: int, first: Any, second: Any, accepted: Any) -> None:
+    """Give two sites their old values back, in the lanes where the new ones are not accepted."""
+    _set(ref, two, second, accepted ^ True)
+    _set(ref, one, first, accepted ^ True)

@@ -9,9 +9,9 @@ from typing import Any
 
 from numba.extending import overload
 
-from pymc_strongrs.kernels import alphabets, flips, labels
+from pymc_strongrs.kernels import alphabets, flips, label_swaps, labels
 
-_KERNELS = {alphabets.Chain: alphabets, flips.Group: flips, labels.LabelGroup: labels}
+_KERNELS = {alphabets.Chain: alphabets, flips.Group: flips, labels.LabelGroup: label_swaps}
 
 
 def _in_each_kernel(name: str) -> Callable:
@@ -28,7 +28,11 @@ def _in_each_kernel(name: str) -> Callable:
 
 accepts = _in_each_kernel("accepts")
 below = _in_each_kernel("below")
+is_heated = _in_each_kernel("is_heated")
+settle_pair = _in_each_kernel("settle_pair")
 settle_swap = _in_each_kernel("settle_swap")
 swap_is_due = _in_each_kernel("swap_is_due")
 sweep = _in_each_kernel("sweep")
+try_pair = _in_each_kernel("try_pair")
 try_swap = _in_each_kernel("try_swap")
+value_at = _in_each_kernel("value_at")

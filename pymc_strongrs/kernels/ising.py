@@ -285,7 +285,7 @@ def sweep(model: Couplings, state: Lanes, lanes: Any) -> None:
                 low_rank = low_rank_field(model, state, site, spin, lanes)
                 threshold = threshold - low_rank * (1 / model.unit)
             threshold = where(threshold < _LIMIT, threshold, _LIMIT)
-            threshold = where(-_LIMIT < threshold, threshold, -_LIMIT)  # noqa: SIM300
+            threshold = where(threshold > -_LIMIT, threshold, -_LIMIT)
             up = ((convert(threshold, np.int32) - odd - even) >> 31) ^ inverted
             change = up + up - 1 - spin
             store(state.spins, site * width, convert(spin + change, np.int8))

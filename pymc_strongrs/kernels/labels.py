@@ -9,15 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pymc_strongrs.core.compiling import helper, inlined, kernel
-from pymc_strongrs.kernels.alphabets import CHEAP_SWAP_SITES, REVERSE
 from pymc_strongrs.kernels.ising import LANES, STREAM_LANES, aligned_zeros
 from pymc_strongrs.kernels.native import reference_to, run_moves
-from pymc_strongrs.kernels.random import logistic, next_bits
+from pymc_strongrs.kernels.random import next_bits
 from pymc_strongrs.kernels.splines import PIECES
 from pymc_strongrs.kernels.vector import (
     any_lane,
     convert,
-    first_lane,
     full,
     lane_of,
     load,
@@ -28,7 +26,6 @@ from pymc_strongrs.kernels.vector import (
     where,
 )
 
-SWAP_ONE_IN = 8  # sweeps, for a swap that costs about two
 REBUILD_EVERY = 64  # sweeps, which keeps rounding errors from adding up
 RUN = 32  # rows that are summed in single precision
 NEVER = np.float32(-1e30)  # the log-weight of an impossible value
@@ -145,38 +142,41 @@ def state_of(state: LabelLanes, lane: int) -> np.ndarray:
 
 
 @inlined
-def _at(array: np.ndarray, row: int) -> Any:
+def row_of(array: np.ndarray, row: int) -> Any:
+    """Return one row of an array whose last axis is the lanes."""
     return load(array, row * LANES, _L)
 
 
 @inlined
 def _add(array: np.ndarray, row: int, vector: Any) -> None:
-    store(array, row * LANES, _at(array, row) + vector)
+    store(array, row * LANES, row_of(array, row) + vector)
 
 
 @inlined
-def _label(state: LabelLanes, site: int) -> Any:
-    return convert(_at(state.labels, site), np.int32)
+def label_at(state: LabelLanes, site: int) -> Any:
+    """Return a site's state in every lane."""
+    return convert(row_of(state.labels, site), np.int32)
 
 
 @inlined
-def _look_up(table: np.ndarray, row: int, label: Any) -> Any:
+def look_up(table: np.ndarray, row: int, label: Any) -> Any:
+    """Return each lane's entry in one row of a table."""
     return pick(table, row * table.shape[1], label, table.shape[1])
 
 
 @inlined
 def _rate_lookups(own: Lookups, state: LabelLanes, site: int, levels: int) -> None:
     for entry in range(own.start[site], own.start[site + 1]):
-        at = _label(state, own.others[entry, 0, 0])
+        at = label_at(state, own.others[entry, 0, 0])
         for other in range(1, own.others.shape[1]):
-            at = at + _label(state, own.others[entry, other, 0]) * own.others[entry, other, 1]
+            at = at + label_at(state, own.others[entry, other, 0]) * own.others[entry, other, 1]
         base, size, weight = own.base[entry], own.size[entry], full(_L, own.weight[entry])
         for value in range(levels):
             term = pick(own.finite, base + value * size, at, size)
             store(
                 state.gain,
                 2 * value * LANES,
-                multiply_add(term, weight, _at(state.gain, 2 * value)),
+                multiply_add(term, weight, row_of(state.gain, 2 * value)),
             )
         for value in range(levels if len(own.broken) else 0):
             _add(state.gain, 2 * value + 1, pick(own.broken, base + value * size, at, size))
@@ -191,10 +191,10 @@ def _rate_sums(own: Sums, state: LabelLanes, site: int, levels: int) -> None:
         a = b = c = d = full(_L, np.float32(0))
         for total in range(np.uintp(0), np.uintp(size), np.uintp(4)):  # forms are padded for this
             at = first + np.intp(total)
-            a = multiply_add(_at(state.totals, at), full(_L, matrix[total]), a)
-            b = multiply_add(_at(state.totals, at + 1), full(_L, matrix[total + np.uintp(1)]), b)
-            c = multiply_add(_at(state.totals, at + 2), full(_L, matrix[total + np.uintp(2)]), c)
-            d = multiply_add(_at(state.totals, at + 3), full(_L, matrix[total + np.uintp(3)]), d)
+            a = multiply_add(row_of(state.totals, at), full(_L, matrix[total]), a)
+            b = multiply_add(row_of(state.totals, at + 1), full(_L, matrix[total + np.uintp(1)]), b)
+            c = multiply_add(row_of(state.totals, at + 2), full(_L, matrix[total + np.uintp(2)]), c)
+            d = multiply_add(row_of(state.totals, at + 3), full(_L, matrix[total + np.uintp(3)]), d)
         pull = (a + b) + (c + d)
         for value in range(levels):
             if own.features[entry, value]:
@@ -210,7 +210,7 @@ def _column_sum(own: Rows, state: LabelLanes, column: int, change: Any, degree: 
         run = full(_L, np.float32(0))
         for entry in range(np.uintp(start), np.uintp(min(start + RUN, last))):
             row = own.row[entry]
-            place = multiply_add(change, full(_L, own.weight[entry]), _at(state.predictors, row))
+            place = multiply_add(change, full(_L, own.weight[entry]), row_of(state.predictors, row))
             piece, base = convert(place, np.int32), own.spline[row]
             within = place - convert(piece, np.float32) - 0.5
             value = pick(own.pieces, base + PIECES, piece, PIECES)
@@ -238,17 +238,17 @@ def _link_sum(ref: Any, column: int, change: Any) -> Any:
 
 @inlined
 def _rate_rows(ref: Any, own: Rows, state: LabelLanes, site: int, levels: int) -> None:
-    old = _label(state, site)
+    old = label_at(state, site)
     for column in range(own.start[site], own.start[site + 1]):
-        link, present = own.columns[column, 2], _look_up(own.features, column, old)
+        link, present = own.columns[column, 2], look_up(own.features, column, old)
         if link >= 0:
-            before = _at(state.link_sums, 2 * link), _at(state.link_sums, 2 * link + 1)
+            before = row_of(state.link_sums, 2 * link), row_of(state.link_sums, 2 * link + 1)
         else:
             before = _link_sum(ref, column, present * 0)
         # Each lane steps through the values that it does not hold.
         for step in range(1, levels):
             new = where(old + step < levels, old + step, old + (step - levels))
-            after = _link_sum(ref, column, _look_up(own.features, column, new) - present)
+            after = _link_sum(ref, column, look_up(own.features, column, new) - present)
             for part in range(2):
                 change = convert(after[part] - before[part], np.float32)
                 for value in range(levels):
@@ -272,46 +272,51 @@ def _rate(ref: Any, model: Labels, state: LabelLanes, site: int) -> None:
 @inlined
 def _commit(model: Labels, state: LabelLanes, site: int, new: Any) -> None:
     """Give the site that was rated last a value in each lane."""
-    old, levels, sums, rows = _label(state, site), model.levels[site], model.sums, model.rows
+    old, levels, sums, rows = label_at(state, site), model.levels[site], model.sums, model.rows
     if not any_lane(new != old):
         return
     store(state.labels, site * LANES, convert(new, np.int8))
     for part in range(2):
-        after = before = _at(state.gain, part)
+        after = before = row_of(state.gain, part)
         for value in range(1, levels):
-            after = where(new == value, _at(state.gain, 2 * value + part), after)
-            before = where(old == value, _at(state.gain, 2 * value + part), before)
+            after = where(new == value, row_of(state.gain, 2 * value + part), after)
+            before = where(old == value, row_of(state.gain, 2 * value + part), before)
         _add(state.score, part, convert(after - before, np.float64))
     for entry in range(sums.start[site], sums.start[site + 1]):
         total, after = (
             sums.places[entry, 0],
-            convert(_look_up(sums.features, entry, new), np.float64),
+            convert(look_up(sums.features, entry, new), np.float64),
         )
         _add(
             state.exact_totals,
             total,
-            after - convert(_look_up(sums.features, entry, old), np.float64),
+            after - convert(look_up(sums.features, entry, old), np.float64),
         )
-        store(state.totals, total * LANES, convert(_at(state.exact_totals, total), np.float32))
+        store(state.totals, total * LANES, convert(row_of(state.exact_totals, total), np.float32))
     for column in range(rows.start[site], rows.start[site + 1]):
         first, last, link, _ = rows.columns[column]
-        change = _look_up(rows.features, column, new) - _look_up(rows.features, column, old)
+        change = look_up(rows.features, column, new) - look_up(rows.features, column, old)
         for entry in range(np.uintp(first), np.uintp(last)):
             row = rows.row[entry]
-            place = multiply_add(change, full(_L, rows.weight[entry]), _at(state.predictors, row))
+            place = multiply_add(
+                change, full(_L, rows.weight[entry]), row_of(state.predictors, row)
+            )
             store(state.predictors, row * LANES, place)
         for step in range(1, levels if link >= 0 else 0):
             taken = where(new < old, new - old + levels, new - old) == step
             for part in range(2):
-                trial = _at(state.trial_sums, (link * state.trial_sums.shape[1] + step) * 2 + part)
-                kept = _at(state.link_sums, 2 * link + part)
+                trial = row_of(
+                    state.trial_sums, (link * state.trial_sums.shape[1] + step) * 2 + part
+                )
+                kept = row_of(state.link_sums, 2 * link + part)
                 store(state.link_sums, (2 * link + part) * LANES, where(taken, trial, kept))
 
 
 @helper
-def _force(ref: Any, site: int, new: Any) -> None:
+def force(ref: Any, site: int, new: Any) -> None:
+    """Give a site a value in each lane."""
     model, state, _ = ref[0]
-    if any_lane(new != _label(state, site)):
+    if any_lane(new != label_at(state, site)):
         _rate(ref, model, state, site)
         _commit(model, state, site, new)
 
@@ -332,7 +337,7 @@ def _rebuild(ref: Any) -> None:
             for link in range(len(model.link_sums)):
                 state.link_sums[link, part, lane] = model.link_sums[link, part]
     for site in range(len(model.levels)):
-        _force(ref, site, convert(_at(state.saved, site), np.int32))
+        force(ref, site, convert(row_of(state.saved, site), np.int32))
     state.sweeps[0] = 0
 
 
@@ -350,26 +355,27 @@ def _exp(x: Any) -> Any:
 
 
 @inlined
-def _price(state: LabelLanes) -> Any:
+def price_of(state: LabelLanes) -> Any:
+    """Return what a broken constraint costs in each lane."""
     for lane in range(LANES):
         state.odds[0, lane] = min(-np.log1p(-np.float64(state.beta[lane])), -NEVER / 2**20)
-    return _at(state.odds, 0)
+    return row_of(state.odds, 0)
 
 
 @inlined
-def sweep(ref: Any, shares: np.ndarray) -> None:
+def sweep(ref: Any) -> None:
     """Redraw every site in turn from its conditional law."""
     model, state, _ = ref[0]
     state.sweeps[0] += 1
     if state.sweeps[0] > REBUILD_EVERY:
         _rebuild(ref)
-    beta, price = _at(state.beta, 0), _price(state)
+    beta, price = row_of(state.beta, 0), price_of(state)
     for site in range(np.uintp(len(model.levels))):
         _rate(ref, model, state, np.intp(site))
         values = range(np.uintp(model.levels[site]))
         fewest = full(_L, -NEVER)
         for value in values:
-            broken = _at(state.gain, 2 * np.intp(value) + 1)
+            broken = row_of(state.gain, 2 * np.intp(value) + 1)
             fewest = (
                 where(broken < fewest, broken, fewest)
                 if model.single[site, value] > NEVER
@@ -378,74 +384,21 @@ def sweep(ref: Any, shares: np.ndarray) -> None:
         best = full(_L, NEVER)
         for value in values:
             odds = multiply_add(
-                beta, _at(state.gain, 2 * np.intp(value)), full(_L, model.single[site, value])
+                beta, row_of(state.gain, 2 * np.intp(value)), full(_L, model.single[site, value])
             )
-            odds = odds - price * (_at(state.gain, 2 * np.intp(value) + 1) - fewest)
+            odds = odds - price * (row_of(state.gain, 2 * np.intp(value) + 1) - fewest)
             best = where(best < odds, odds, best)
             store(state.odds, np.intp(value) * LANES, odds)
         total = full(_L, np.float32(0))
         for value in values:
-            odds = _at(state.odds, np.intp(value)) - best
+            odds = row_of(state.odds, np.intp(value)) - best
             total = total + _exp(where(odds < -81, full(_L, np.float32(-81)), odds))
             store(state.odds, np.intp(value) * LANES, total)
         bits = reinterpret(next_bits(state.streams, _L) >> 9, np.int32)
         threshold, new = (convert(bits, np.float32) + 0.5) * 2.0**-23 * total, full(_L, np.int32(0))
         for value in values:
-            new = where(_at(state.odds, np.intp(value)) < threshold, new + 1, new)
+            new = where(row_of(state.odds, np.intp(value)) < threshold, new + 1, new)
         _commit(model, state, np.intp(site), new)
-
-
-@inlined
-def below(ref: Any, count: int) -> int:
-    """Draw one whole number below ``count`` for all lanes."""
-    return int(first_lane(next_bits(ref[0].state.streams, _L)) * 2.0**-32 * count)
-
-
-@inlined
-def accepts(ref: Any, gain: Any) -> Any:
-    """Apply Barker's rule in each lane."""
-    return convert(logistic(ref[0].state.streams, _L), np.float64) < gain
-
-
-@inlined
-def swap_is_due(ref: Any, sites: np.ndarray, outside: bool) -> bool:
-    """Decide whether a swap is worth its cost in this sweep."""
-    return (len(sites) < CHEAP_SWAP_SITES and not outside) or below(ref, SWAP_ONE_IN) == 0
-
-
-@helper
-def try_swap(ref: Any, sites: np.ndarray, outside: bool, one: int, two: int) -> Any:
-    """Return the gain of swapping two labels at some sites, or at all those ``outside`` them."""
-    model, state, _ = ref[0]
-    before, gain, listed = (_at(state.score, 0), _at(state.score, 1)), full(_L, 0.0), 0
-    for turn in range(len(model.levels) if outside else len(sites)):
-        site = turn if outside else sites[turn]
-        old = _label(state, site)
-        store(state.saved, site * LANES, convert(old, np.int8))
-        if outside and listed < len(sites) and sites[listed] == site:
-            listed += 1
-            continue
-        new = where(old == one, old * 0 + two, where(old == two, old * 0 + one, old))
-        new = model.levels[site] - 1 - old if two == REVERSE else new
-        gain = gain + convert(
-            _look_up(model.single, site, new) - _look_up(model.single, site, old), np.float64
-        )
-        _force(ref, site, new)
-    gain = gain + convert(_at(state.beta, 0), np.float64) * (_at(state.score, 0) - before[0])
-    return gain - convert(_price(state), np.float64) * (_at(state.score, 1) - before[1])
-
-
-@helper
-def settle_swap(ref: Any, sites: np.ndarray, outside: bool, accepted: Any) -> None:
-    """Keep or undo, in each lane, the swap that was tried last."""
-    model, state, _ = ref[0]
-    for turn in range(len(model.levels) if outside else len(sites)):
-        site = turn if outside else sites[turn]
-        _force(
-            ref,
-            site,
-            where(accepted, _label(state, site), convert(_at(state.saved, site), np.int32)),
-        )
 
 
 @kernel
@@ -470,9 +423,9 @@ def advance(
     for draw in range(scores.shape[1]):
         for _ in range(sweeps):
             run_moves(calls, group)
-        single, broken = full(_L, model.constant), _at(state.score, 1)
+        single, broken = full(_L, model.constant), row_of(state.score, 1)
         for site in range(len(model.levels)):
-            own = convert(_look_up(model.single, site, _label(state, site)), np.float64)
+            own = convert(look_up(model.single, site, label_at(state, site)), np.float64)
             single = where(own < NEVER / 2, single, single + own)
             broken = where(own < NEVER / 2, broken + 1, broken)
         for lane in range(len(scores)):

@@ -23,9 +23,8 @@ class Move(ABC):
     Attributes
     ----------
     update : function of (pointer to ``data``, pointer to a chain)
-        It is compiled once, and kernels call it by its address after each other move.
-    vectorises : bool
-        Whether ``update`` asks only for `kernels.interface`, and so runs in every kernel.
+        It is compiled once, and kernels call it by its address after each other move. If it
+        asks only for `kernels.interface`, it runs in every kernel.
     data : NamedTuple of arrays and numbers
     reason : str
         What it does for this graph, for the printed plan.
@@ -36,7 +35,6 @@ class Move(ABC):
     """
 
     update: ClassVar[Callable]
-    vectorises: ClassVar = False
     data: Any
     reason: str
     solved = np.zeros(0, int)

@@ -7,15 +7,13 @@ import numpy as np
 from pymc_strongrs.core.compiling import inlined
 from pymc_strongrs.graph.factor_graph import FactorGraph
 from pymc_strongrs.graph.ties import Ties
-from pymc_strongrs.kernels.alphabets import (
+from pymc_strongrs.kernels.interface import (
     accepts,
-    allows,
     below,
-    force,
-    gain,
-    levels_of,
-    score,
-    uniform,
+    is_heated,
+    settle_pair,
+    try_pair,
+    value_at,
 )
 from pymc_strongrs.moves.base import Move, indices
 
@@ -23,6 +21,7 @@ OFFERS_PER_SITE = 2
 MIN_OFFERS = 32
 HOT_DIVISOR = 8  # a heated chain moves without this help, and makes that many times fewer offers
 NEARBY = 8  # places in a tie, within which some partners are sought
+_FINE = 2**16
 
 
 class Partners(NamedTuple):
@@ -34,6 +33,7 @@ class Partners(NamedTuple):
     place_start: np.ndarray  # for each of those, its range in `tie` and `place`
     tie: np.ndarray
     place: np.ndarray
+    levels: np.ndarray
     offers: int
 
 
@@ -45,33 +45,27 @@ def _pair(partners: Partners, chain: Any) -> tuple[int, int]:
     entry = first + below(chain, last - first)
     tie = partners.tie[entry]
     sites = partners.sites[partners.start[tie] : partners.start[tie + 1]]
-    reach = min(len(sites) - 1, NEARBY) if uniform(chain) < 0.25 else len(sites) - 1
+    reach = min(len(sites) - 1, NEARBY) if below(chain, 4) == 0 else len(sites) - 1
     return partners.tied[one], sites[(partners.place[entry] + 1 + below(chain, reach)) % len(sites)]
 
 
 def update(move: Any, chain: Any) -> None:
     """Make some offers, each as likely as the one that would undo it."""
-    partners, state = move[0], chain[0].state
-    for _ in range(partners.offers // (1 if chain[0].beta == 1 else HOT_DIVISOR)):
+    partners = move[0]
+    for _ in range(partners.offers // (HOT_DIVISOR if is_heated(chain) else 1)):
         one, two = _pair(partners, chain)
-        a, b, levels = np.intp(state[one]), np.intp(state[two]), levels_of(chain, one)
-        step = int(levels ** uniform(chain)) * (2 * below(chain, 2) - 1)
-        kind = below(chain, 8)
+        a, b, levels = value_at(chain, one), value_at(chain, two), partners.levels[one]
+        step = int(levels ** (below(chain, _FINE) / _FINE)) * (2 * below(chain, 2) - 1)
+        kind = below(chain, 7 if levels == 2 else 8)
         if kind < 3:
             new = b, a
         elif kind < 6:
             new = a + step, b - step
         else:
             new = a + step, b + (step if kind == 6 else 0)
-        skipped = new[0] == a or (kind == 7 and levels == 2)
-        if skipped or not (allows(chain, one, new[0]) and allows(chain, two, new[1])):
-            continue
-        before = score(chain)
-        force(chain, one, new[0])
-        force(chain, two, new[1])
-        if not accepts(chain, gain(chain, score(chain), before)):
-            force(chain, two, b)
-            force(chain, one, a)
+        settle_pair(
+            chain, one, two, a, b, accepts(chain, try_pair(chain, one, two, new[0], new[1]))
+        )
 
 
 def _walls(graph: FactorGraph, ties: Ties) -> Any:
@@ -93,7 +87,9 @@ class Exchange(Move):
         place = np.arange(members.nnz) - members.indptr[tie]
         arrays = members.indptr, members.indices, tied, np.append(first, members.nnz)
         offers = max(OFFERS_PER_SITE * len(tied), MIN_OFFERS)
-        self.data = Partners._make([*indices(*arrays, tie[order], place[order]), offers])
+        self.data = Partners._make(
+            [*indices(*arrays, tie[order], place[order], graph.levels), offers]
+        )
         self.reason = f"pairs among {len(tied):,} tied sites, which keeps their sums"
 
     @classmethod

@@ -28,7 +28,6 @@ class Redraw(Move):
     """The heat bath. Unlike Metropolis's rule, it is not periodic at zero field."""
 
     update = update
-    vectorises = True
     reason = "each site from its conditional law"
 
     def __init__(self, graph: FactorGraph, ties: Ties) -> None:

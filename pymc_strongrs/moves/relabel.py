@@ -61,7 +61,6 @@ class Relabel(Move):
     """
 
     update = update
-    vectorises = True
 
     def __init__(self, graph: FactorGraph, ties: Ties) -> None:
         chosen = graph.discrete & (graph.levels > 1)

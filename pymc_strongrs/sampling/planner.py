@@ -2,7 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -27,6 +27,7 @@ from pymc_strongrs.sampling.plan import Plan
 
 #: Each is shown the ties that those before it have not solved.
 MOVES: tuple[type[Move], ...] = (Tabulated, Forest, Block, Exchange, Relabel, Redraw)
+IN_LANES: tuple[type[Move], ...] = (Relabel, Redraw)  # and `Exchange`, if the pilot needs it
 MAX_EXCURSION_SITES = 2**16  # times its rungs
 HEAVY = 100.0  # nats
 
@@ -47,11 +48,13 @@ def warn_if_trapped(plan: Plan, stacklevel: int) -> None:
         )
 
 
-def _moves(graph: FactorGraph, ties: Ties, vectorised: bool) -> tuple[tuple[Move, ...], Ties]:
+def _moves(
+    graph: FactorGraph, ties: Ties, kinds: Sequence[type[Move]]
+) -> tuple[tuple[Move, ...], Ties]:
     """Return the moves that apply, the last first, and the ties that they leave."""
     moves, solved = [], np.zeros(len(graph.levels), bool)
-    for kind in MOVES:
-        if (kind.vectorises or not vectorised) and kind.applies(graph, ties):
+    for kind in kinds:
+        if kind.applies(graph, ties):
             moves.append(move := kind(graph, ties))
             solved[move.solved] = graph.discrete[move.solved]  # candidates are not all values
             ties = ties.outside(solved) if len(move.solved) else ties
@@ -73,11 +76,11 @@ class Planner:
             self.graph.inputs and self._point is not None and not arrays.refresh(self._point)
         ):
             return None
-        return Plan(arrays, *_moves(self.graph, self._ties, vectorised=True))
+        return Plan(arrays, *_moves(self.graph, self._ties, IN_LANES))
 
     @functools.cached_property
     def _every_move(self) -> tuple[tuple[Move, ...], Ties]:
-        return _moves(self.graph, self._ties, vectorised=False)
+        return _moves(self.graph, self._ties, MOVES)
 
     @functools.cached_property
     def _general(self) -> Plan:
@@ -131,7 +134,13 @@ class Planner:
 
     def _candidates(self, ladders: bool) -> Iterator[tuple[Plan, int]]:
         if not self._mostly_solved and self._vectorised is not None:
-            yield self._vectorised, SHORT
+            plan, wide = self._vectorised, Leap.applies(self.graph, self._ties)
+            yield plan, SHORT if wide else LONG
+            # In a wide tie most offers change nothing, which a lone replica finds out sooner.
+            if not wide and Exchange.applies(self.graph, plan.ties):
+                yield replace(plan, moves=(*plan.moves, Exchange(self.graph, plan.ties))), LONG
+                if ladders and len(self._every_move[0]) <= len(plan.moves) + 1:
+                    return  # the other kernel has no further move to try
         yield (plan := self._general), LONG
         if Leap.applies(self.graph, plan.ties):
             yield replace(plan, moves=(*plan.moves, Leap(self.graph, plan.ties))), LONG

@@ -14,6 +14,7 @@ FIRST_WINDOW = 64  # sweeps; each later window is as long as all that came befor
 MAX_SWEEPS = 4096
 SNAPSHOT_BYTES = 2**24
 MAX_OFFSET = 0.8  # of a chain's mean from the others', in standard deviations of single snapshots
+ROUNDING = 1e-4  # nats that each site may add to a running log-density
 MAX_DRIFT = 3.5  # standard errors, from the first half of a window to the second
 
 
@@ -53,9 +54,9 @@ def _agreement(states: np.ndarray, counts: np.ndarray, out: np.ndarray) -> None:
             out[chain, draw] = np.sqrt(pairs) / sites
 
 
-def is_settled(series: np.ndarray) -> bool:
+def is_settled(series: np.ndarray, rounding: float = 0.0) -> bool:
     """Tell whether no chain stands apart and the chains do not drift; shape (chains, snapshots)."""
-    rounding = 1e-9 * (1 + np.abs(series).max())
+    rounding += 1e-9 * (1 + np.abs(series).max())
     means, variances = series.mean(axis=1), series.var(axis=1)
     spread = np.sqrt(np.maximum(variances, variances.mean()))
     early, late = np.split(series, 2, axis=1)
@@ -92,10 +93,11 @@ def _watch(chains: Any, sweeps: int, run: Callable) -> bool:
         means += own.mean(axis=1, dtype=float) * batch / SNAPSHOTS
         squares += np.square(own).mean(axis=1, dtype=float) * batch / SNAPSHOTS
     single, interactions, broken = np.moveaxis(np.concatenate(scores, axis=1), -1, 0)
-    series = single + interactions, np.concatenate(agreements, axis=1)
+    settled = is_settled(single + interactions, ROUNDING * np.sqrt(len(graph.levels)))
+    settled = settled and is_settled(np.concatenate(agreements, axis=1))
     # A few sites that are held apart would hardly show in those sums over all sites.
     held = np.var(means, axis=0) > np.mean(squares - means**2, axis=0)
-    return not broken.any() and not held.any() and all(map(is_settled, series))
+    return settled and not broken.any() and not held.any()
 
 
 def warm_up(

@@ -36,8 +36,8 @@ def assert_ratios_match(graph, logp, point=None, max_sites=9):
     assert not chains.anneal_until_feasible().any()
     draws = np.empty((2, 4, len(graph.levels)), state_dtype(graph))
     found = log_density(chains.advance(1, 4, draws))
-    # The vectorised kernel rounds each coupling to about 1e-9 of the largest field.
-    tolerance = {"rtol": 1e-6, "atol": 1e-5} if plan.vectorised else {"rtol": 1e-9, "atol": 1e-9}
+    # The vectorised kernels round their couplings, or work in single precision.
+    tolerance = {"rtol": 2e-6, "atol": 1e-4} if plan.vectorised else {"rtol": 1e-9, "atol": 1e-9}
     expected = np.array([list(map(logp, chain)) for chain in draws])
     shift = expected[0, 0] - found[0, 0] if graph.inputs else 0  # constants are then left out
     np.testing.assert_allclose(found + shift, expected, **tolerance)

@@ -84,6 +84,11 @@ CASES += [
     (Relabel, "pairs", LABELS, 0.5),
 ]
 CASES += [
+    (Exchange, "penalty", SPINS, 1.0),
+    (Exchange, "chain", LABELS, 1.0),
+    (Exchange, "penalty", LABELS, 0.5),
+]
+CASES += [
     (move, name, None, beta)
     for move, beta, names in [
         (Redraw, 1.0, ["dense", "labels", "link", "general", "chain"]),
@@ -117,7 +122,7 @@ def run(kind, graph, kernel, starts, beta=1.0):
     chains = start_chains(Plan(arrays, own, ties), starts, streams, Threads(1))
     chains.beta[:] = beta
     draws = np.empty((len(starts), 1, starts.shape[1]), state_dtype(graph))
-    scores = chains.advance(SWEEPS.get(kind, 2), 1, draws)
+    scores = chains.advance(SWEEPS.get(kind, 2) * (2 if kernel is LABELS or beta < 1 else 1), 1, draws)
     return draws[:, 0], log_density(scores)[:, 0]
 
 

@@ -117,6 +117,7 @@ def test_tempering_matches_enumeration_where_single_flips_do_not(monkeypatch):
     model = glass(14, 20.0)
     with pytest.raises(AssertionError, match="off by"), monkeypatch.context() as patch:
         patch.setattr(planner, "MOVES", (planner.Redraw,))
+        patch.setattr(planner, "IN_LANES", (planner.Redraw,))
         assert_exact(
             model, srs.sample_replicas(model, replicas=128, tempering=False, tune=500, **QUIET)
         )

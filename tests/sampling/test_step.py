@@ -74,6 +74,7 @@ def test_spawned_workers_draw_what_one_process_draws():
 @pytest.mark.parametrize("scatter", [True, False])
 def test_chains_start_apart_unless_told_not_to(scatter, monkeypatch):
     monkeypatch.setattr(planner, "MOVES", (planner.Redraw,))
+    monkeypatch.setattr(planner, "IN_LANES", (planner.Redraw,))
     monkeypatch.setattr(planner, "mixed_states", lambda *_: np.zeros(0))
     with pm.Model():
         z = pm.Bernoulli("z", 0.5, shape=(200, 2))
