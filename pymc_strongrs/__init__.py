@@ -12,6 +12,7 @@ from pymc_strongrs.plots import (
     plot_zeta,
 )
 from pymc_strongrs.report import diagnose
+from pymc_strongrs.sampling.beliefs import message_passing
 from pymc_strongrs.sampling.enumeration import exact
 from pymc_strongrs.sampling.free_entropy import free_entropy
 from pymc_strongrs.sampling.perturbation import perturb
@@ -28,6 +29,7 @@ __all__ = [
     "exact",
     "fds",
     "free_entropy",
+    "message_passing",
     "models",
     "multioverlap_trace",
     "multioverlaps",

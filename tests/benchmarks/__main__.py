@@ -4,7 +4,16 @@ import importlib
 import os
 import sys
 
-NAMES = ["flips", "user_models", "soft_spins", "product", "memory", "predictions", "verdict_rates"]
+NAMES = [
+    "flips",
+    "user_models",
+    "soft_spins",
+    "product",
+    "propagation",
+    "memory",
+    "predictions",
+    "verdict_rates",
+]
 
 if __name__ == "__main__":
     # Every sampler gets one thread unless a benchmark asks for more.

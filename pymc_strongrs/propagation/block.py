@@ -1,0 +1,58 @@
+"""What the iteration asks of a set of factors.
+
+Beliefs and messages are arrays of logarithms, of shape (sites, values) and not normalised.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+BARRED = -1e9  # the lowest message: finite, so that it can be taken out of a belief again
+MAX_STATES = 4096  # of some sites that are tabulated together
+MAX_ENTRIES = 2**27  # in the arrays of one block
+
+
+class Unsupported(ValueError):
+    """The graph has a factor through which no messages can be passed."""
+
+
+class Block(ABC):
+    """Some factors of one shape, with the messages that they last sent."""
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Forget all messages."""
+
+    @abstractmethod
+    def update(self, beliefs: np.ndarray, step: float, in_turn: bool) -> np.ndarray:
+        """Move the messages by a share ``step`` of their change, and return their sum by site.
+
+        With ``in_turn``, a factor may see what those before it have just sent.
+        """
+
+    def settle(self, beliefs: np.ndarray) -> np.ndarray:
+        """Add to the new beliefs any messages that have to be solved for together with them."""
+        return beliefs
+
+    @abstractmethod
+    def log_evidence(self, beliefs: np.ndarray) -> float:
+        """Return the factors' mean logarithm, less the information that they put between sites."""
+
+
+def probabilities(beliefs: np.ndarray) -> np.ndarray:
+    """Normalise beliefs."""
+    by_value = np.ascontiguousarray(beliefs.T)  # NumPy is slow along a short last axis
+    weights = np.exp(by_value - by_value.max(axis=0))
+    return (weights / weights.sum(axis=0)).T
+
+
+def moments(beliefs: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean and variance of one function of each site."""
+    weights = probabilities(beliefs)
+    mean = np.einsum("iv,iv->i", weights, features)
+    return mean, np.einsum("iv,iv->i", weights, (features - mean[:, None]) ** 2)
+
+
+def parabola(features: np.ndarray, slope: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """Return the message ``slope * x - precision * x**2 / 2`` at each site's features x."""
+    return features * (slope[:, None] - precision[:, None] * features / 2)
