@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import override
 
 import numba
 import numpy as np
@@ -115,14 +116,17 @@ class Counts(Block):
         longest = (high - low).sum(axis=1).max()
         return longest <= SHORT_RANGE or longest * sums.members.nnz <= max_work
 
+    @override
     def reset(self) -> None:
         self._messages = np.zeros(self._layout[1].shape)
 
+    @override
     def update(self, beliefs: np.ndarray, step: float, in_turn: bool) -> np.ndarray:
         cavity = log_softmax(beliefs[self._sites] - self._messages, axis=1)
         self._messages += step * (_pass(*self._layout, cavity)[0] - self._messages)
         return np.stack([np.bincount(self._sites, x, len(beliefs)) for x in self._messages.T], 1)
 
+    @override
     def log_evidence(self, beliefs: np.ndarray) -> float:
         cavity, divergence = cavities(beliefs[self._sites], self._messages)
         return self._peak + _pass(*self._layout, cavity)[1] + divergence

@@ -1,6 +1,7 @@
 """Many weak pair couplings, in the relaxed form of belief propagation (AMP, or TAP)."""
 
 from collections.abc import Sequence
+from typing import override
 
 import numpy as np
 from scipy import sparse
@@ -22,9 +23,11 @@ class Couplings(Block):
         self._sites, self._features = sites, features
         self._matrix, self._squares = matrix, matrix**2
 
+    @override
     def reset(self) -> None:
         self._heard, self._slope, self._variance = np.zeros((3, len(self._sites)))
 
+    @override
     def update(self, beliefs: np.ndarray, step: float, in_turn: bool) -> np.ndarray:
         mean, variance = moments(beliefs[self._sites], self._features)
         reaction = self._squares @ variance
@@ -36,6 +39,7 @@ class Couplings(Block):
         sent[self._sites] = parabola(self._features, self._slope, -self._variance)
         return sent
 
+    @override
     def log_evidence(self, beliefs: np.ndarray) -> float:
         mean, variance = moments(beliefs[self._sites], self._features)
         return mean @ self._matrix @ mean / 2 + variance @ self._squares @ variance / 4
@@ -105,7 +109,7 @@ def split_couplings(
     factors: Sequence[Tables], graph: FactorGraph
 ) -> tuple[list[Block], list[Tables]]:
     """Return a block for the dense, weak pair tables among some tables, and what is left."""
-    features, found, rest = np.zeros((len(graph.levels), graph.width)), [], []
+    features, found, rest = np.zeros((len(graph.levels), graph.width)), [], list[Tables]()
     for factor in factors:
         if relaxed := _relax(factor, features, graph.levels):
             found.append(relaxed[0].tocsr())

@@ -4,6 +4,8 @@ Its couplings form a Gram matrix, whose entries are not independent. So the Onsa
 from their spectrum.
 """
 
+from typing import override
+
 import numpy as np
 
 from pymc_strongrs.propagation.block import Block, moments, parabola
@@ -22,6 +24,7 @@ class Gaussian(Block):
         self._sites, self._features = sites, features * scale[:, None]
         self._spectrum, self._linear = np.maximum(spectrum, 0), (linear / scale) @ self._basis
 
+    @override
     def reset(self) -> None:
         self._slope, self._precision = np.zeros(len(self._sites)), 0.0
 
@@ -31,6 +34,7 @@ class Gaussian(Block):
         spread = variance.mean() / max(1 - variance.mean() * self._precision, 1 / MAX_WIDENING)
         return mean, spread, 1 / (1 + spread * self._spectrum)
 
+    @override
     def update(self, beliefs: np.ndarray, step: float, in_turn: bool) -> np.ndarray:
         mean, spread, shrink = self._cavity(beliefs)
         centre = mean + spread * (self._precision * mean - self._slope)
@@ -42,6 +46,7 @@ class Gaussian(Block):
         sent[self._sites] = parabola(self._features, self._slope, np.array([self._precision]))
         return sent
 
+    @override
     def log_evidence(self, beliefs: np.ndarray) -> float:
         mean, spread, shrink = self._cavity(beliefs)
         mean = mean @ self._basis

@@ -1,5 +1,7 @@
 """A quadratic form in a few sums over many sites, such as the sizes of a block model's groups."""
 
+from typing import override
+
 import numpy as np
 from scipy.special import logsumexp
 
@@ -27,9 +29,11 @@ class MeanField(Block):
         self._attracting, self._repelling = attracting, repelling
         self._identity = np.eye(len(repelling))
 
+    @override
     def reset(self) -> None:
         self._sent, self._field = np.zeros(self._repelling.shape[1:]), np.zeros(len(self._identity))
 
+    @override
     def update(self, beliefs: np.ndarray, step: float, in_turn: bool) -> np.ndarray:
         weights = probabilities(beliefs)
         mean, deviation, _ = _covariance(weights, self._attracting)
@@ -40,6 +44,7 @@ class MeanField(Block):
         self._sent += step * (new.reshape(beliefs.shape) - self._sent)
         return self._sent
 
+    @override
     def settle(self, beliefs: np.ndarray) -> np.ndarray:
         def tilted(field: np.ndarray) -> np.ndarray:
             return beliefs + np.tensordot(field, self._repelling, 1)
@@ -62,6 +67,7 @@ class MeanField(Block):
                 break
         return tilted(self._field)
 
+    @override
     def log_evidence(self, beliefs: np.ndarray) -> float:
         weights = probabilities(beliefs)
         mean, _, covariance = _covariance(weights, self._attracting)

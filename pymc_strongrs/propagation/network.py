@@ -53,7 +53,7 @@ class Network:
         tables = [x for x in parts if isinstance(x, Tables) and len(x.table.row)]
         self._blocks, tables = split_couplings(tables, graph)
         self._blocks += [x for x in parts if isinstance(x, Block)]
-        # A lone sweep of tables converges fastest in turn. Beside other blocks it would outrun them.
+        # Tables converge fastest in turn, but would then outrun any other block.
         self._in_turn = self._is_exact = not self._blocks
         if joint := [x for x in tables if arity(x) > 1]:
             self._blocks.append(block := SumProduct(merge(joint, graph), graph.levels))
@@ -79,7 +79,7 @@ class Network:
         return self._advance(beliefs, step, self._in_turn, bias)
 
     def begin(self, beliefs: np.ndarray) -> np.ndarray:
-        """Forget all messages, send those that follow from some beliefs, and return the new ones."""
+        """Replace all messages by those that follow from some beliefs, and return new beliefs."""
         for block in self._blocks:
             block.reset()
         return self._advance(beliefs, 1.0, False, 0)

@@ -1,6 +1,7 @@
 """A function of a sum over many sites, by generalised AMP (Rangan, 2011)."""
 
 from collections.abc import Callable
+from typing import override
 
 import numpy as np
 from scipy import sparse
@@ -37,6 +38,7 @@ class Predictor(Block):
         if not self._average.possible.any(axis=0).all():
             raise Unsupported("no possible value of a long sum was found, as if it must be exact")
 
+    @override
     def reset(self) -> None:
         self._pull, self._stiffness = np.zeros((2, len(self._offset)))
         self._heard = np.zeros(len(self._features))
@@ -56,6 +58,7 @@ class Predictor(Block):
         evidence = normaliser.sum() + divergence + spread @ self._pull**2 / 2
         return mean, first / np.sqrt(spread), (1 - second + first**2) / spread, logs, evidence
 
+    @override
     def update(self, beliefs: np.ndarray, step: float, in_turn: bool) -> np.ndarray:
         mean, pull, stiffness, logs, _ = self._tilted(beliefs, self._finest)
         logs = np.maximum(logs - logs.max(axis=1, keepdims=True), BARRED)
@@ -67,5 +70,6 @@ class Predictor(Block):
         sent = parabola(centred, self._pull @ self._matrix, self._stiffness @ self._squares)
         return sent + self._owners.T @ self._to_owners
 
+    @override
     def log_evidence(self, beliefs: np.ndarray) -> float:
         return self._tilted(beliefs, VANISHING * self._finest)[-1]

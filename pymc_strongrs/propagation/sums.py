@@ -56,7 +56,7 @@ class Sums:
         return sum(others, first).astype(bool)
 
     def factorised(self) -> tuple[Matrix, np.ndarray] | None:
-        """Write the steps as a matrix (sums, sites) times one feature (sites, values), if they are."""
+        """Return the steps as a matrix (sums, sites) and features (sites, values), or None."""
         norms = self.steps.power(2).sum(axis=0).reshape(-1, self.width)
         matrix = self.steps[:, np.arange(len(norms)) * self.width + norms.argmax(axis=1)]
         scale = np.where(norms.any(axis=1), norms.max(axis=1), 1)[:, None]

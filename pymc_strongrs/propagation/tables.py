@@ -1,8 +1,10 @@
 """Sum-product messages through tables of any arity."""
 
+from typing import override
+
 import numba
 import numpy as np
-from numba import uint64
+from numba import int64, uint64
 from scipy.special import logsumexp
 
 from pymc_strongrs.propagation.block import BARRED, Block, probabilities
@@ -24,7 +26,7 @@ def _in_logs(logs: np.ndarray, counts: np.ndarray, cavity: np.ndarray, out: np.n
         for entry in range(len(logs)):
             term, rest, own = logs[entry], entry, 0
             for other in range(len(counts)):
-                rest, value = divmod(rest, np.int64(counts[other]))
+                rest, value = divmod(rest, int64(counts[other]))
                 if other == slot:
                     own = value
                 else:
@@ -73,7 +75,7 @@ def _sweep(
         for entry in range(size):
             partial[uint64(entry)] = weights[offsets[table] + uint64(entry)]
         least = np.inf
-        for slot in range(np.int64(last - first) - 1, -1, -1):
+        for slot in range(int64(last - first) - 1, -1, -1):
             count = counts[first + uint64(slot)]
             size //= count
             at -= size
@@ -118,11 +120,11 @@ def _log_normalisers(layout: tuple, cavity: np.ndarray) -> float:
     start, _, counts, offsets, logs, _, _, largest = layout
     terms, total = np.empty(largest), 0.0
     for table in range(len(start) - 1):
-        size, peak = np.int64(offsets[table + 1] - offsets[table]), -np.inf
+        size, peak = int64(offsets[table + 1] - offsets[table]), -np.inf
         for entry in range(size):
             term, rest = logs[offsets[table] + uint64(entry)], entry
             for edge in range(start[table], start[table + 1]):
-                rest, value = divmod(rest, np.int64(counts[edge]))
+                rest, value = divmod(rest, int64(counts[edge]))
                 term += cavity[edge, value]
             terms[entry], peak = term, max(peak, term)
         weight = 0.0
@@ -149,18 +151,21 @@ class SumProduct(Block):
         indices = members.indptr, members.indices, levels[members.indices], offsets
         limits = int(np.diff(members.indptr).max()), int(sizes.max())
         self._layout = *(x.astype(np.uint64) for x in indices), logs, weights, *limits
-        self._order = np.arange(len(sizes), dtype=np.uint64)
+        self._count, self._order = len(sizes), np.arange(len(sizes), dtype=np.uint64)
         if self.is_forest:
             self._order = np.append(self._order, self._order[::-1])
         self._messages = np.zeros((members.nnz, levels.max()))
 
+    @override
     def reset(self) -> None:
         self._messages[:] = 0
 
+    @override
     def update(self, beliefs: np.ndarray, step: float, in_turn: bool) -> np.ndarray:
-        order = self._order if in_turn else self._order[: len(self._layout[0]) - 1]
+        order = self._order if in_turn else self._order[: self._count]
         return _sweep(self._layout, order, self._messages, beliefs.copy(), step, in_turn)
 
+    @override
     def log_evidence(self, beliefs: np.ndarray) -> float:
         cavity, divergence = cavities(beliefs[self._sites], self._messages)
         return _log_normalisers(self._layout, cavity) + divergence

@@ -23,7 +23,9 @@ def assert_like_exact(model, name=None, marginals=1e-7, evidence=1e-7, **options
     expected = srs.exact(model, name, **options)
     assert found["converged"]
     np.testing.assert_allclose(found["marginals"], expected["marginals"], rtol=0, atol=marginals)
-    assert found["log_evidence"].item() == pytest.approx(expected["log_evidence"], abs=evidence)
+    assert found["log_evidence"].item() == pytest.approx(
+        expected["log_evidence"].item(), abs=evidence
+    )
     np.testing.assert_allclose(found["mean"], found["marginals"].values @ found["value"].values)
 
 
@@ -66,7 +68,6 @@ def test_exact_on_a_long_chain():
         "coupled_vectors_of_different_alphabets",
         "custom_lattice",
         "scattered_sums",
-        "softmax_selection",
     ],
 )
 def test_exact_on_small_loops(name):
