@@ -79,7 +79,8 @@ def _lookups(graph: FactorGraph, own_terms: np.ndarray) -> Lookups:
     possible = values > IMPOSSIBLE
     return Lookups(
         start,
-        *(flat(arrays, np.intp)[order] for arrays in (bases, sizes)),
+        flat(bases, np.intp)[order],
+        flat(sizes, np.intp)[order],
         flat(weights, np.float32)[order],
         flat(others, np.int32).reshape(-1, most, 2)[order],
         _floats(np.where(possible, values, 0)),
@@ -168,7 +169,7 @@ def _rows(graph: FactorGraph, fitted: list[splines.Spline]) -> tuple[Rows, np.nd
 
 def _split(summands: np.ndarray) -> tuple[float, int]:
     possible = summands > IMPOSSIBLE
-    return summands.sum(where=possible, dtype=float), np.count_nonzero(~possible)
+    return summands.sum(where=possible, dtype=float), int(np.count_nonzero(~possible))
 
 
 def _fits(graph: FactorGraph) -> bool:
@@ -193,14 +194,15 @@ def label_arrays(graph: FactorGraph) -> LabelArrays | None:
     if not _fits(graph):
         return None
     with np.errstate(all="ignore"):
-        fitted = [splines.fit(link, graph.levels) for link in graph.joint(Link)]
-        if any(spline is None for spline in fitted):
+        links = graph.joint(Link)
+        fitted = [x for link in links if (x := splines.fit(link, graph.levels)) is not None]
+        if len(fitted) < len(links):
             return None
         zeros, heated = np.zeros(len(graph.levels) + 1, int), set(graph.tempered_singles)
         single = graph.single_site_terms([x for x in graph.factors if x not in heated])
         tempered = np.nan_to_num(graph.single_site_terms(graph.tempered_singles), neginf=0)
         joint = [_split(x.summands(zeros)) for x in graph.factors if arity(x) > 1]
-        link_sums = [_split(link.summands(zeros)) for link in graph.joint(Link)]
+        link_sums = [_split(link.summands(zeros)) for link in links]
         # Only differences within a site need the lanes' precision.
         peaks = single.max(axis=1)
         constant = (

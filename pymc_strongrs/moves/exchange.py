@@ -21,7 +21,7 @@ OFFERS_PER_SITE = 2
 MIN_OFFERS = 32
 HOT_DIVISOR = 8  # a heated chain moves without this help, and makes that many times fewer offers
 NEARBY = 8  # places in a tie, within which some partners are sought
-_FINE = 2**16
+_BITS = 16  # of a random fraction
 
 
 class Partners(NamedTuple):
@@ -55,14 +55,18 @@ def update(move: Any, chain: Any) -> None:
     for _ in range(partners.offers // (HOT_DIVISOR if is_heated(chain) else 1)):
         one, two = _pair(partners, chain)
         a, b, levels = value_at(chain, one), value_at(chain, two), partners.levels[one]
-        step = int(levels ** (below(chain, _FINE) / _FINE)) * (2 * below(chain, 2) - 1)
-        kind = below(chain, 7 if levels == 2 else 8)
+        fraction, sign = below(chain, 2**_BITS), 2 * below(chain, 2) - 1
+        step = int(levels ** (fraction / 2**_BITS)) * sign
+        kind = below(chain, 8 if levels == 2 else 9)
         if kind < 3:
             new = b, a
-        elif kind < 6:
+        elif kind < 5:  # up to half of their sum, which spreads a heap in a few offers
+            share = ((((a + b) * fraction) >> (_BITS + 1)) + 1) * sign
+            new = a + share, b - share
+        elif kind < 7:
             new = a + step, b - step
         else:
-            new = a + step, b + (step if kind == 6 else 0)
+            new = a + step, b + (step if kind == 7 else 0)
         settle_pair(
             chain, one, two, a, b, accepts(chain, try_pair(chain, one, two, new[0], new[1]))
         )

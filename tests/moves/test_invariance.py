@@ -122,7 +122,8 @@ def run(kind, graph, kernel, starts, beta=1.0):
     chains = start_chains(Plan(arrays, own, ties), starts, streams, Threads(1))
     chains.beta[:] = beta
     draws = np.empty((len(starts), 1, starts.shape[1]), state_dtype(graph))
-    scores = chains.advance(SWEEPS.get(kind, 2) * (2 if kernel is LABELS or beta < 1 else 1), 1, draws)
+    sweeps = SWEEPS.get(kind, 2) * (2 if kernel is LABELS or beta < 1 else 1)
+    scores = chains.advance(sweeps, 1, draws)
     return draws[:, 0], log_density(scores)[:, 0]
 
 
