@@ -70,36 +70,27 @@ class Network:
             self._local > IMPOSSIBLE, graph.single_site_terms(alone)[:-1], self._local
         )
 
-    def perturbed_prior(self, rng: np.random.Generator, size: float = PERTURBATION) -> np.ndarray:
+    def perturbed_prior(self, rng: np.random.Generator) -> np.ndarray:
         """Return the beliefs before any interaction, with noise that breaks their symmetries."""
-        return self._prior + rng.normal(0, size, self._prior.shape)
+        return self._prior + rng.normal(0, PERTURBATION, self._prior.shape)
 
-    def advance(self, beliefs: np.ndarray, step: float, bias: np.ndarray | float = 0) -> np.ndarray:
-        """Update all messages once, and return the new beliefs with a bias added."""
-        return self._advance(beliefs, step, self._in_turn, bias)
-
-    def begin(self, beliefs: np.ndarray) -> np.ndarray:
-        """Replace all messages by those that follow from some beliefs, and return new beliefs."""
-        for block in self._blocks:
-            block.reset()
-        return self._advance(beliefs, 1.0, False, 0)
-
-    def _advance(
-        self, beliefs: np.ndarray, step: float, in_turn: bool, bias: np.ndarray | float
-    ) -> np.ndarray:
-        new = sum((x.update(beliefs, step, in_turn) for x in self._blocks), self._local + bias)
+    def _advance(self, beliefs: np.ndarray, step: float, in_turn: bool) -> np.ndarray:
+        """Update all messages once, and return the new beliefs."""
+        new = sum((x.update(beliefs, step, in_turn) for x in self._blocks), self._local.copy())
         for block in self._blocks:
             new = block.settle(new)
         return new
 
     def iterate(self, start: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
         """Yield the beliefs after each iteration, and the most that a marginal moved, undamped."""
-        beliefs = self.begin(start)
+        for block in self._blocks:
+            block.reset()
+        beliefs = self._advance(start, 1.0, in_turn=False)
         marginals, previous = probabilities(beliefs), np.zeros(beliefs.shape)
         step, longest, least, waited = 1.0, 1.0, np.inf, 0
         yield beliefs, np.inf
         while True:
-            beliefs = self.advance(beliefs, step)
+            beliefs = self._advance(beliefs, step, self._in_turn)
             before, marginals = marginals, probabilities(beliefs)
             moved = marginals - before
             change = np.abs(moved).max() / step

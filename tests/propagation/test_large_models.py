@@ -1,4 +1,4 @@
-"""Belief propagation against the replica-symmetric theory, and the starts that it finds."""
+"""Belief propagation against the replica-symmetric theory."""
 
 import numpy as np
 import pymc as pm
@@ -6,9 +6,7 @@ import pytest
 
 import pymc_strongrs as srs
 from pymc_strongrs import models, theory
-from pymc_strongrs.lowering.lower import lower
 from pymc_strongrs.modelling.marks import copy_model
-from pymc_strongrs.propagation.starts import guided_starts
 from tests.oracle import public_data
 
 pytestmark = pytest.mark.filterwarnings("error:Belief propagation")
@@ -87,28 +85,3 @@ def test_a_spin_glass_does_not_converge():
         found = srs.message_passing(model, random_seed=0)
     assert not found["converged"]
     assert found["iterations"] == 1000
-
-
-@pytest.mark.parametrize(
-    ("build", "unique"),
-    [
-        (lambda: models.ldpc(1008, noise=0.05, random_seed=1), True),
-        (lambda: models.planted_colouring(500, 8.0, random_seed=1), False),
-        (lambda: models.planted_sat(500, 3.0, random_seed=1), False),
-        (lambda: models.perceptron(200, 0.6, random_seed=1), False),
-    ],
-)
-def test_guided_starts_are_possible_and_differ(build, unique):
-    model = build()
-    graph, logp = lower(model), model.compile_logp(mode="FAST_COMPILE")
-    states = guided_starts(graph, np.random.default_rng(0), 4)
-    assert all(np.isfinite(logp({"sigma": graph.latents[0].values(x)})) for x in states)
-    assert len(np.unique(states, axis=0)) == (1 if unique else 4)
-
-
-def test_no_starts_without_constraints_or_in_a_hard_phase():
-    for model in (
-        models.spiked_wigner(50, 2.0, random_seed=1),
-        models.ldpc(1008, noise=0.12, random_seed=1),
-    ):
-        assert guided_starts(lower(model), np.random.default_rng(0), 4) is None
