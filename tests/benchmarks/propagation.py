@@ -29,7 +29,7 @@ def row(n):
     start = network.perturbed_prior(rng)
     ours = seconds(lambda: sum(1 for _ in itertools.islice(network.iterate(start), ITERATIONS)))
     ours /= ITERATIONS
-    return f"(3, 6) code, {n:,} bits", ours * 1e6, theirs * 1e6, ours / theirs
+    return f"(3, 6) code, {n:,} bits", ours * 1e6, theirs * 1e6, theirs / ours
 
 
 def main():
