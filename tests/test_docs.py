@@ -34,6 +34,7 @@ def scratch_directory(tmp_path, monkeypatch):
     plt.close("all")
 
 
+@pytest.mark.filterwarnings("error:Trapped")
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
 def test_example(script, tmp_path, capsys):
     runpy.run_path(str(script), run_name="__main__")

@@ -111,14 +111,14 @@ class Planner:
             finding=finding,
         )
 
-    def choose(self, ladders: bool = True) -> Plan:
+    def choose(self, ladders: bool = True, path: Sequence[Point] = ()) -> Plan:
         """Return the cheapest plan that mixes. Without ``ladders`` a chain tempers by itself."""
         if not len(self._ties.walls.barrier):
             return self.by_structure()
         for plan, sweeps in self._candidates(ladders):
             if not len(plan.ties.walls.barrier):
                 return plan
-            if (states := mixed_states(plan, sweeps)) is not None:
+            if (states := mixed_states(plan, sweeps, path)) is not None:
                 flat = self._on_a_plateau(states)
                 return replace(plan, finding=PLATEAU if flat else plan.finding or MIXED)
         return self.tempered() if ladders else replace(plan, finding=TRAPPED)

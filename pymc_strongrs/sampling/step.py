@@ -2,6 +2,7 @@
 
 import logging
 import zlib
+from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -24,8 +25,9 @@ from pymc_strongrs.graph.factor_graph import FactorGraph
 from pymc_strongrs.lowering.lower import lower
 from pymc_strongrs.modelling.spin import SpinRV
 from pymc_strongrs.sampling.chains import KernelChains
+from pymc_strongrs.sampling.pilot import PATH_POINTS
 from pymc_strongrs.sampling.plan import Plan
-from pymc_strongrs.sampling.planner import Planner, warn_if_trapped
+from pymc_strongrs.sampling.planner import TRAPPED, Planner, warn_if_trapped
 from pymc_strongrs.sampling.spill import Spill
 from pymc_strongrs.sampling.starts import draw_starts, no_feasible_state, start_chains
 from pymc_strongrs.sampling.threads import Threads
@@ -110,6 +112,7 @@ class SpinMetropolis(BlockedStep):
         self._latest: dict[str, bytes] = {}
         self._inputs: list[bytes] = []  # at which the plan has its numbers
         self._steps = self._tune = 0
+        self._path: deque[PointType] = deque(maxlen=PATH_POINTS)
         if "general" in self.routes.values():
             _log.warning("SpinMetropolis has a slow term:\n%s", self.routes)
         # Compile now, so that forked workers inherit the kernel.
@@ -132,6 +135,7 @@ class SpinMetropolis(BlockedStep):
         """Forget the previous chain."""
         super().setup_chain(rng, tune, draws)
         self._steps, self._tune = 0, tune
+        self._path.clear()
 
     def step(self, point: PointType) -> tuple[PointType, StatsType]:
         """Sweep the sites, given the other variables in ``point``."""
@@ -165,8 +169,10 @@ class SpinMetropolis(BlockedStep):
         ):
             plan = self._lower(point)
         if plan.graph.inputs:
+            self._path.append(point)
             # Barriers follow the other variables, so they are measured again while tuning lasts.
-            if steps in (0, tune // 8, tune // 2):
+            retried = plan.finding == TRAPPED and steps in (3 * tune // 4, tune)
+            if steps in (0, tune // 8, tune // 2) or retried:
                 plan = self._choose(plan.graph, point)
             if steps >= tune and (steps - tune + 1).bit_count() == 1:
                 self._spill.check(point)
@@ -197,11 +203,11 @@ class SpinMetropolis(BlockedStep):
     def _choose(self, graph: FactorGraph, point: PointType) -> Plan:
         planner = Planner(graph, point if graph.inputs else None)
         settled = not graph.inputs or (self._plan is not None and self._steps >= self._tune // 2)
-        self._plan, self._chain = (
-            planner.choose(ladders=False) if settled else planner.by_structure(),
-            None,
-        )
-        warn_if_trapped(self._plan, 1)
+        path = [*self._path, point] if graph.inputs else []
+        self._plan = planner.choose(ladders=False, path=path) if settled else planner.by_structure()
+        self._chain = None
+        if not graph.inputs or self._steps >= self._tune:  # the other variables may yet open a trap
+            warn_if_trapped(self._plan, 1)
         return self._plan
 
     def _restart(self, state: np.ndarray) -> KernelChains:

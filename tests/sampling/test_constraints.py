@@ -268,3 +268,15 @@ def test_chains_that_stay_trapped_say_so():
         srs.SpinMetropolis(model=model)
     with pytest.warns(UserWarning, match="found no state|with tempering"):
         srs.sample_replicas(model, replicas=2, controls=1, draws=2, max_tune=64, progressbar=False)
+
+
+def test_a_trap_that_outlasts_the_other_variables_says_so():
+    with srs.models.ldpc(300, 3, 6, 0.2, random_seed=0) as model:
+        pm.Potential("field", pm.Normal("h", 0, 0.01) * model["sigma"])
+        step, rng = srs.SpinMetropolis([model["sigma"]], scatter=False), np.random.default_rng(0)
+    point = {"sigma": model["sigma_true"].get_value(), "h": np.array(0.0)}
+    step.setup_chain(rng, tune=2, draws=1)
+    for _ in range(2):
+        point = step.step(point | {"h": rng.normal(0, 0.01, ())})[0]
+    with pytest.warns(UserWarning, match="Trapped: pilot chains"):
+        step.step(point)
