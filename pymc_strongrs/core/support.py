@@ -34,7 +34,7 @@ class Support(NamedTuple):
     def to_spins(self, values: np.ndarray) -> np.ndarray:
         """Map values linearly onto [-1, 1], as floats."""
         spins = np.subtract(values, self.centre, dtype=float)
-        spins /= self.radius
+        spins /= self.radius or 1  # a single value is the centre
         return spins
 
     def to_labels(self, values: np.ndarray) -> np.ndarray:
@@ -43,6 +43,8 @@ class Support(NamedTuple):
 
     def contains(self, values: np.ndarray) -> bool:
         """Tell whether all values lie on the support, up to single-precision rounding."""
+        if self.levels == 1:
+            return bool(np.all(values == self.low))
         if self.levels == 2 and takes_only(values, self.low, self.high):
             return True
         spins = self.to_spins(values)

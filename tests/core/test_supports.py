@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pymc_strongrs as srs
+from pymc_strongrs.core.support import Support
 from pymc_strongrs.core.variables import support_of
 
 
@@ -126,3 +127,10 @@ def test_a_computed_bound_leaves_out_no_possible_value(program, observed):
     assert high >= reached.max() + 1
     if observed:
         assert (low, high) == (reached.min() - 1, reached.max() + 1)
+
+
+def test_a_support_of_one_value_holds_only_that_value():
+    support = Support(3, 3, 1)
+    assert support.contains(np.array([3, 3]))
+    assert not support.contains(np.array([3, 4]))
+    assert support.to_spins(np.array([3])) == support.to_labels(np.array([3])) == 0
