@@ -9,7 +9,7 @@ import pymc.dims as pmd
 import pytensor.sparse as ps
 import pytensor.tensor as pt
 import pytest
-from pytensor.ifelse import ifelse
+from pytensor import ifelse
 from scipy import sparse
 
 from pymc_strongrs import Spin

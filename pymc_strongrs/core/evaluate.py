@@ -14,12 +14,12 @@ import pytensor
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pymc.logprob.utils import CheckParameterValue
+from pytensor import ifelse
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import TypeCastingOp
 from pytensor.graph import Apply, Constant, Variable, graph_replace, rewrite_graph
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import toposort
-from pytensor.ifelse import IfElse
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
@@ -28,6 +28,9 @@ from pytensor.tensor.random.type import RandomType
 from scipy import special
 
 MAX_UNCOMPILED_BATCH = 1000  # elements; NumPy runs a batched operation as a Python loop
+
+# The class has no import path that all supported versions of PyTensor share.
+IfElse: Any = type(ifelse(pt.bscalar(), pt.scalar(), pt.scalar()).owner.op)
 
 # Scalar operations that name no NumPy function, and would run one element at a time.
 _UFUNCS: dict[type, Callable] = {

@@ -11,8 +11,12 @@ from scipy import stats
 
 import pymc_strongrs as srs
 from pymc_strongrs.core.support import label_multioverlap
-from pymc_strongrs.statistics import as_replicas, estimate_multioverlap, estimate_nishimori
-from pymc_strongrs.studies import marginals
+from pymc_strongrs.statistics import (
+    as_replicas,
+    estimate_multioverlap,
+    estimate_nishimori,
+    marginals,
+)
 from tests.oracle import FALSE_ALARM
 from tests.statistics.enumeration import Posterior, make_trace
 

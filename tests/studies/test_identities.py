@@ -10,8 +10,7 @@ import xarray as xr
 from scipy.special import logsumexp, softmax
 
 import pymc_strongrs as srs
-from pymc_strongrs.statistics import as_replicas, read_signal
-from pymc_strongrs.studies import marginals
+from pymc_strongrs.statistics import as_replicas, marginals, read_signal
 from pymc_strongrs.studies.side import SideData
 from tests.statistics.enumeration import Posterior
 from tests.studies.common import assert_within, quick_study, wigner
