@@ -10,7 +10,13 @@ import numba
 
 # Kernels allocate nothing, so they do without reference counts, which cost more than a flip.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
-_SOURCES = ("core/compiling.py", "graph/factors.py", "kernels/*.py", "moves/*.py")
+_SOURCES = (
+    "core/compiling.py",
+    "graph/factors.py",
+    "graph/series.py",
+    "kernels/*.py",
+    "moves/*.py",
+)
 
 helper = numba.njit(no_cpython_wrapper=True, **_OPTIONS)
 inlined = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
@@ -29,7 +35,8 @@ def _keyed(function: Callable) -> Callable:
 
     Numba itself notices a change only in the file of the cached function.
     """
-    function.__qualname__ = f"{function.__name__}_{_digest()}"
+    constants = "_".join(str(cell.cell_contents) for cell in function.__closure__ or ())
+    function.__qualname__ = f"{function.__name__}_{_digest()}{constants}"
     return function
 
 

@@ -60,8 +60,8 @@ class FactorGraph:
 
     @property
     def is_continuous(self) -> bool:
-        """Whether the sites choose among candidates that keep changing."""
-        return self.batch > 1
+        """Whether some sites take values between their choices."""
+        return self.batch > 1 or any(latent.curves is not None for latent in self.latents)
 
     @property
     def width(self) -> int:
@@ -72,7 +72,7 @@ class FactorGraph:
     def levels(self) -> np.ndarray:
         """The number of values that each site has to choose from."""
         counts = [
-            latent.support.levels or self.width if self.is_continuous else len(latent.choices)
+            latent.support.levels or self.width if self.batch > 1 else len(latent.choices)
             for latent in self.latents
         ]
         return np.repeat(counts, [latent.default.size for latent in self.latents]).astype(np.int32)
@@ -85,7 +85,8 @@ class FactorGraph:
     @property
     def discrete(self) -> np.ndarray:
         """Whether each site has a fixed alphabet."""
-        return np.array([not is_symbolic(x.choices) for x in self.latents], bool)[self.latent_of]
+        fixed = [x.curves is None and not is_symbolic(x.choices) for x in self.latents]
+        return np.array(fixed, bool)[self.latent_of]
 
     def count_states(self, sets: sparse.csr_array) -> np.ndarray:
         """Return the number of states of each of some sets of sites, as floats."""

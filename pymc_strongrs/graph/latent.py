@@ -23,6 +23,9 @@ class Latent:
         Where PyMC starts a chain.
     first : int
         The number of its first site.
+    curves : ndarray, optional
+        For a continuous variable whose choices are `series.NODES`, each site's own terms, as
+        `series.fit_curves` gives them. Its interactions are polynomials through the nodes.
     """
 
     name: str
@@ -30,6 +33,7 @@ class Latent:
     choices: Known
     default: np.ndarray
     first: int
+    curves: np.ndarray | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -342,7 +342,7 @@ def advance(
     for replica in range(len(states)):
         state, number = states[replica], first_chain + replica
         ref = reference_to(
-            chain_of(problem, scratch, number, state, streams[replica], betas[replica])
+            chain_of(problem, scratch, number, state, streams[replica], np.float64(betas[replica]))
         )
         evaluate(ref, state, scratch.cache)
         for draw in range(scores.shape[1]):
@@ -389,3 +389,8 @@ def tabulate(
         for number in range(len(weights)):
             weights[number] -= top if top > -np.inf else 0.0
     evaluate(ref, state, scratch.cache)
+
+
+def advance_boxed(arguments: Any) -> None:
+    """Do as `advance`, given a pointer to its arguments."""
+    advance(*arguments[0])

@@ -15,6 +15,17 @@ SORTED_RUN = 2048  # sites among which a sweep may change the order
 STRIDE = 8
 
 
+def visiting_order(degrees: np.ndarray) -> np.ndarray:
+    """Return the order in which to sweep sites with some numbers of neighbours.
+
+    Runs of equal degree let the processor predict the length of each loop over neighbours, and
+    striding keeps a move on a lattice from waiting for the one before.
+    """
+    sites = np.arange(len(degrees))
+    stride = sites % STRIDE if degrees.any() else sites
+    return np.lexsort((stride, degrees, sites // SORTED_RUN)).astype(np.uint32)
+
+
 def pack(
     constant: float,
     fields: np.ndarray,
@@ -57,11 +68,7 @@ def pack(
             columns = pairs[:, tile * TILE : (tile + 1) * TILE]
             dense[tile, :, : columns.shape[1]] = in_units(columns)
         pairs = sparse.csr_array((sites, sites))
-    # Runs of equal degree let the processor predict the length of each loop over neighbours, and
-    # striding keeps a move on a lattice from waiting for the one before.
-    order = np.arange(sites)
-    if not len(dense):
-        order = np.lexsort((order % STRIDE, np.diff(pairs.indptr), order // SORTED_RUN))
+    order = np.arange(sites) if len(dense) else visiting_order(np.diff(pairs.indptr))
     pairs = pairs[order]
     product_start, product_sites, product_weight = _by_site(products, sites)
     return Couplings(

@@ -14,7 +14,7 @@ from pymc_strongrs.kernels.vector import any_lane, convert, first_lane, full, lo
 
 @inlined
 def sweep(ref: Any, shares: np.ndarray) -> None:
-    """Redraw every spin in turn from its conditional law."""
+    """Offer every spin in turn a flip."""
     model, state, lanes = ref[0]
     ising.sweep(model, state, lanes)
 
@@ -22,12 +22,12 @@ def sweep(ref: Any, shares: np.ndarray) -> None:
 @inlined
 def below(ref: Any, count: int) -> int:
     """Draw one whole number below ``count`` for all lanes."""
-    return int(first_lane(next_bits(ref[0].state.streams, ising.STREAM_LANES)) * 2.0**-32 * count)
+    return int(first_lane(next_bits(ref.state.streams, ising.STREAM_LANES)) * 2.0**-32 * count)
 
 
 @inlined
 def accepts(ref: Any, gain: Any) -> Any:
-    """Apply Barker's rule in each lane."""
+    """Decide on a move in each lane."""
     _, state, lanes = ref[0]
     ising.draw_noise(state, len(lanes))
     return load(state.noise, 0, lanes) < convert(gain, np.float32)
@@ -114,7 +114,7 @@ def settle_swap(ref: Any, sites: np.ndarray, outside: bool, accepted: Any) -> No
 @inlined
 def is_heated(ref: Any) -> bool:
     """Tell whether some lane is hotter than the posterior."""
-    return any_lane(load(ref[0].state.beta, 0, ref[0].lanes) < 1)
+    return any_lane(load(ref.state.beta, 0, ref.lanes) < 1)
 
 
 @inlined

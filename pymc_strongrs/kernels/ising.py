@@ -1,4 +1,4 @@
-"""Heat-bath sweeps for two-valued sites, with replicas as vector lanes.
+"""Sweeps for two-valued sites, with replicas as vector lanes.
 
 Spins are stored site-major, so one pass over the couplings serves every lane. Couplings are
 integer multiples of one ``unit``: local fields, their caches and the running energies are then
@@ -11,7 +11,7 @@ import numpy as np
 
 from pymc_strongrs.core.compiling import inlined, kernel
 from pymc_strongrs.kernels.native import reference_to, run_moves
-from pymc_strongrs.kernels.random import logistic
+from pymc_strongrs.kernels.random import hurdle
 from pymc_strongrs.kernels.vector import (
     convert,
     first_lane,
@@ -64,7 +64,7 @@ class Lanes(NamedTuple):
 
     spins: np.ndarray  # (sites + 1, lanes)
     streams: np.ndarray  # (4, LANES)
-    noise: np.ndarray  # (BLOCK, lanes) logistic variates
+    noise: np.ndarray  # (BLOCK, lanes) hurdles
     beta: np.ndarray  # (lanes,)
     single_energy: np.ndarray  # (lanes,), summed afresh in every sweep
     energies: np.ndarray  # (2, lanes): odd and even interactions
@@ -72,6 +72,7 @@ class Lanes(NamedTuple):
     totals: np.ndarray  # (rank, lanes)
     block: np.ndarray  # (BLOCK, lanes): cached fields before a site's move, its change after
     moves: np.ndarray  # (lanes, 2 * BLOCK + 1): count, then sites and changes
+    tuning: np.ndarray  # one flag, of no use here
 
 
 class Group(NamedTuple):
@@ -101,13 +102,14 @@ def allocate(model: Couplings, values: np.ndarray, streams: np.ndarray) -> Lanes
         np.zeros((len(model.curvature), width)),
         aligned_zeros((BLOCK, width)),
         np.zeros((width, 2 * BLOCK + 1), np.int32),
+        np.zeros(1, bool),
     )
 
 
 GROUP = Group
 
 
-def state_of(state: Lanes, lane: int) -> np.ndarray:
+def state_of(model: Couplings, state: Lanes, lane: int) -> np.ndarray:
     """Return one replica's state."""
     return (state.spins[:-1, lane] > 0).view(np.int8)
 
@@ -122,9 +124,9 @@ def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
 
 @inlined
 def draw_noise(state: Lanes, count: int) -> None:
-    """Put ``count`` fresh logistic variates in ``state.noise``."""
+    """Put ``count`` fresh hurdles in ``state.noise``."""
     for first in range(0, count, LANES):
-        store(state.noise, first, logistic(state.streams, STREAM_LANES))
+        store(state.noise, first, hurdle(state.streams, STREAM_LANES))
 
 
 @inlined
@@ -257,7 +259,7 @@ def low_rank_field(model: Couplings, state: Lanes, site: int, spin: Any, lanes: 
 
 @inlined
 def sweep(model: Couplings, state: Lanes, lanes: Any) -> None:
-    """Redraw every spin in turn from its conditional law."""
+    """Offer every spin in turn a flip."""
     width, sites = len(lanes), len(model.fields)
     per_unit = 1.0 / (load(state.beta, 0, lanes) * (model.unit * abs(model.scale[0])) + 1e-30)
     # Dividing by a negative scale turns the comparison with the threshold around.
@@ -278,9 +280,10 @@ def sweep(model: Couplings, state: Lanes, lanes: Any) -> None:
             if len(model.dense):
                 even = even + _dense_field(model, state, first, site, lanes)
 
-            # Heat bath: the spin goes up if its whole field exceeds half a logistic variate. All
-            # that does not wait for the neighbours goes into an integer threshold.
-            threshold = (load(state.noise, (turn - first) * width, lanes) * 0.5 - single) * per_unit
+            # The spin ends up if its whole field exceeds half a hurdle, turned against its sign.
+            # All that does not wait for the neighbours goes into an integer threshold.
+            noise = load(state.noise, (turn - first) * width, lanes) * convert(spin, np.float32)
+            threshold = (noise * -0.5 - single) * per_unit
             if len(model.curvature):
                 low_rank = low_rank_field(model, state, site, spin, lanes)
                 threshold = threshold - low_rank * (1 / model.unit)
@@ -367,3 +370,8 @@ def advance(
                     np.uintp(first), np.uintp(min(first + _TRANSPOSED_SITES, draws.shape[2]))
                 ):
                     draws[lane, first_draw + draw, site] = state.spins[site, lane] > 0
+
+
+def advance_boxed(arguments: Any) -> None:
+    """Do as `advance`, given a pointer to its arguments."""
+    advance(*arguments[0])

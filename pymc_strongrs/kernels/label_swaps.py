@@ -5,50 +5,57 @@ from typing import Any
 import numpy as np
 
 from pymc_strongrs.core.compiling import helper, inlined
-from pymc_strongrs.kernels import flips, labels
-from pymc_strongrs.kernels.alphabets import CHEAP_SWAP_SITES, REVERSE
-from pymc_strongrs.kernels.ising import LANES, STREAM_LANES
-from pymc_strongrs.kernels.labels import force, label_at, look_up, price_of, row_of
-from pymc_strongrs.kernels.random import logistic
-from pymc_strongrs.kernels.vector import convert, full, store, where
-
-SWAP_ONE_IN = 8  # sweeps, for a swap that costs about two
+from pymc_strongrs.kernels import flips
+from pymc_strongrs.kernels.alphabets import CHEAP_SWAP_SITES, REVERSE, SWAP_RATE
+from pymc_strongrs.kernels.ising import STREAM_LANES
+from pymc_strongrs.kernels.label_model import FORCE, SWEEP, put, row_of, run, single_at
+from pymc_strongrs.kernels.labels import price_of
+from pymc_strongrs.kernels.random import hurdle
+from pymc_strongrs.kernels.vector import convert, full, where
 
 below, is_heated = flips.below, flips.is_heated
 
 
 @inlined
 def sweep(ref: Any, shares: np.ndarray) -> None:
-    """Redraw every site in turn from its conditional law."""
-    labels.sweep(ref)
+    """Move every site in turn."""
+    run(ref, SWEEP, 0, 0)
 
 
 @inlined
 def value_at(ref: Any, site: int) -> Any:
     """Return a site's state in every lane."""
-    return label_at(ref[0].state, site)
+    return row_of(ref.state.values, site)
+
+
+@inlined
+def _set(ref: Any, site: int, new: Any) -> None:
+    put(ref.state.choice, 0, new)
+    run(ref, FORCE, site, 1)
 
 
 @inlined
 def _change(ref: Any, site: int, new: Any) -> Any:
     """Give a site new values, and return the gain in its single-site terms."""
-    single = ref[0].model.single
-    gain = look_up(single, site, new) - look_up(single, site, value_at(ref, site))
-    force(ref, site, new)
+    model = ref.model
+    gain = single_at(model, site, new) - single_at(model, site, value_at(ref, site))
+    _set(ref, site, new)
     return convert(gain, np.float64)
 
 
 @inlined
 def _gain_since(ref: Any, interactions: Any, broken: Any) -> Any:
-    state = ref[0].state
+    state = ref.state
     gain = convert(row_of(state.beta, 0), np.float64) * (row_of(state.score, 0) - interactions)
+    if not ref.model.constrains:
+        return gain
     return gain - convert(price_of(state), np.float64) * (row_of(state.score, 1) - broken)
 
 
 @inlined
 def try_pair(ref: Any, one: int, two: int, first: Any, second: Any) -> Any:
     """Give two sites new values in the lanes where both exist, and return the gain."""
-    model, state, _ = ref[0]
+    model, state = ref.model, ref.state
     exist = (
         (first > -1) & (first < model.levels[one]) & (second > -1) & (second < model.levels[two])
     )
@@ -61,52 +68,60 @@ def try_pair(ref: Any, one: int, two: int, first: Any, second: Any) -> Any:
 @inlined
 def settle_pair(ref: Any, one: int, two: int, first: Any, second: Any, accepted: Any) -> None:
     """Give two sites their old values back, in the lanes where the new ones are not accepted."""
-    force(ref, two, where(accepted, value_at(ref, two), second))
-    force(ref, one, where(accepted, value_at(ref, one), first))
+    _set(ref, two, where(accepted, value_at(ref, two), second))
+    _set(ref, one, where(accepted, value_at(ref, one), first))
 
 
 @inlined
 def accepts(ref: Any, gain: Any) -> Any:
-    """Apply Barker's rule in each lane."""
-    return convert(logistic(ref[0].state.streams, STREAM_LANES), np.float64) < gain
+    """Decide on a move in each lane."""
+    return convert(hurdle(ref.state.streams, STREAM_LANES), np.float64) < gain
 
 
 @inlined
 def swap_is_due(ref: Any, sites: np.ndarray, outside: bool) -> bool:
     """Decide whether a swap is worth its cost in this sweep."""
-    return (len(sites) < CHEAP_SWAP_SITES and not outside) or below(ref, SWAP_ONE_IN) == 0
+    return (len(sites) < CHEAP_SWAP_SITES and not outside) or below(ref, int(1 / SWAP_RATE)) == 0
 
 
 @helper
 def try_swap(ref: Any, sites: np.ndarray, outside: bool, one: int, two: int) -> Any:
     """Return the gain of swapping two labels at some sites, or at all those ``outside`` them."""
-    model, state, _ = ref[0]
-    before, gain, listed = (
-        (row_of(state.score, 0), row_of(state.score, 1)),
-        full(STREAM_LANES, 0.0),
-        0,
-    )
+    model, state = ref.model, ref.state
+    before = row_of(state.score, 0), row_of(state.score, 1)
+    gain, listed = full(STREAM_LANES, 0.0), 0
+    if outside:
+        for row in range(state.narrow.shape[1]):
+            put(state.narrow[1], row, row_of(state.narrow, row))
+        for row in range(state.wide.shape[1]):
+            put(state.wide[1], row, row_of(state.wide, row))
     for turn in range(len(model.levels) if outside else len(sites)):
         site = turn if outside else sites[turn]
-        old = label_at(state, site)
-        store(state.saved, site * LANES, convert(old, np.int8))
         if outside and listed < len(sites) and sites[listed] == site:
             listed += 1
             continue
+        old = value_at(ref, site)
+        put(state.narrow[1], site, old)
         new = where(old == one, old * 0 + two, where(old == two, old * 0 + one, old))
-        new = model.levels[site] - 1 - old if two == REVERSE else new
-        gain = gain + _change(ref, site, new)
+        gain = gain + _change(ref, site, model.levels[site] - 1 - old if two == REVERSE else new)
     return gain + _gain_since(ref, before[0], before[1])
+
+
+@inlined
+def _restore(copies: np.ndarray, accepted: Any) -> None:
+    for row in range(copies.shape[1]):
+        put(copies, row, where(accepted, row_of(copies, row), row_of(copies[1], row)))
 
 
 @helper
 def settle_swap(ref: Any, sites: np.ndarray, outside: bool, accepted: Any) -> None:
     """Keep or undo, in each lane, the swap that was tried last."""
-    model, state, _ = ref[0]
-    for turn in range(len(model.levels) if outside else len(sites)):
-        site = turn if outside else sites[turn]
-        force(
-            ref,
-            site,
-            where(accepted, label_at(state, site), convert(row_of(state.saved, site), np.int32)),
-        )
+    state = ref.state
+    if outside:
+        _restore(state.narrow, accepted)
+        _restore(state.wide, accepted)
+        for site in range(len(state.labels)):
+            put(state.labels, site, convert(value_at(ref, site), np.int8))
+    else:
+        for site in sites:
+            _set(ref, site, where(accepted, value_at(ref, site), row_of(state.narrow[1], site)))

@@ -7,11 +7,12 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import infer_getattr, intrinsic, lower_getattr_generic
 
 from pymc_strongrs.core.compiling import inlined, kernel
 
-BOX_WORDS = 256  # room for a tuple of about 30 arrays
+BOX_WORDS = 1024  # room for a tuple of about 100 arrays
 
 
 @intrinsic
@@ -61,6 +62,42 @@ def reference_to(_: Any, value: Any) -> Any:
     return types.CPointer(value)(value), emit
 
 
+@infer_getattr
+class _Fields(AttributeTemplate):
+    """Let a pointer to a named tuple give its fields, and pointers to those that are such tuples.
+
+    Large tuples compile many times faster this way than by value. The tuple must not change while
+    the function runs, so this is for code that is called by address.
+    """
+
+    key = types.CPointer
+
+    def generic_resolve(self, pointer: Any, name: str) -> Any:
+        if name not in getattr(pointer.dtype, "fields", ()):
+            return None
+        field = pointer.dtype[pointer.dtype.fields.index(name)]
+        return types.CPointer(field) if hasattr(field, "fields") else field
+
+
+@lower_getattr_generic(types.CPointer)
+def _field(context: Any, builder: Any, pointer: Any, address: Any, name: str) -> Any:
+    def read(place: Any) -> Any:
+        kind = place.type.pointee
+        if not hasattr(kind, "elements"):
+            value = builder.load(place)
+            value.set_metadata("invariant.load", builder.module.add_metadata([]))
+            return value
+        value = kind(ir.Undefined)
+        for index in range(len(kind.elements)):
+            part = read(cgutils.gep_inbounds(builder, place, 0, index))
+            value = builder.insert_value(value, part, index)
+        return value
+
+    index = pointer.dtype.fields.index(name)
+    place = cgutils.gep_inbounds(builder, address, 0, index)
+    return place if hasattr(pointer.dtype[index], "fields") else read(place)
+
+
 @intrinsic
 def _store(_: Any, address: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -83,6 +120,12 @@ class Box:
         self._value, self._memory = value, np.zeros(BOX_WORDS, np.int64)
         _write(self._memory, value)
         self.address = self._memory.ctypes.data
+
+
+@kernel
+def invoke(function: int, arguments: tuple[int, ...]) -> None:
+    """Do as `call`, from Python."""
+    call(function, arguments)
 
 
 @inlined

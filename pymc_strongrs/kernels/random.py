@@ -9,9 +9,13 @@ from pymc_strongrs.kernels.vector import (
     convert,
     first_lane,
     load,
+    log_ratio,
     reinterpret,
     store,
+    where,
 )
+
+OVERSHOOT = 0.5  # minus the correlation of a free spin with itself one sweep later
 
 
 def seed_streams(rng: np.random.Generator, count: int) -> np.ndarray:
@@ -43,20 +47,20 @@ def uniform(stream: np.ndarray) -> float:
 
 
 @inlined
-def logistic(streams: np.ndarray, lanes: Any) -> Any:
-    """Draw from the standard logistic law in each lane, to float32 precision.
+def fraction(bits: Any) -> Any:
+    """Return a number in (0, 1) from the high 23 of 32 random bits."""
+    return (convert(reinterpret(bits >> 9, np.int32), np.float32) + 0.5) * 2.0**-23
 
-    A draw exceeds a move's cost with probability 1 / (1 + exp(cost)). That is Barker's rule which,
-    unlike Metropolis's, is not periodic when two states tie.
+
+@inlined
+def hurdle(streams: np.ndarray, lanes: Any) -> Any:
+    """Draw, in each lane, the gain above which a move is accepted.
+
+    The chance of that is Metropolis's, but at most ``1 + OVERSHOOT`` times Barker's. A sweep is
+    then worth nearly one of Metropolis's, which flips a spin in no field every time and so never
+    forgets its start.
     """
-    bits = reinterpret(next_bits(streams, lanes), np.int32)
-    small = (convert(bits & 0x7FFFFFFF, np.float32) + 0.5) * 2.0**-32
-    large = 1.0 - small
-    # log(large / small): take out the nearest power of 2, and sum the series of atanh.
-    twos = (reinterpret(large, np.int32) - reinterpret(small, np.int32) + 2**22) >> 23
-    scaled = reinterpret(reinterpret(small, np.int32) + (twos << 23), np.float32)
-    z = (large - scaled) / (large + scaled)
-    square = z * z
-    series = ((square * (2 / 7) + 2 / 5) * square + 2 / 3) * square + 2.0
-    size = z * series + convert(twos, np.float32) * 0.6931471805599453
-    return reinterpret(reinterpret(size, np.int32) ^ (bits & -(2**31)), np.float32)
+    bits = reinterpret(next_bits(streams, lanes) >> 1, np.int32)
+    chance = (convert(bits, np.float32) + 0.5) * 2.0**-31
+    rest = 1 + OVERSHOOT - chance
+    return log_ratio(chance, where(rest < 1, rest, 1))

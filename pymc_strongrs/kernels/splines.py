@@ -3,6 +3,7 @@
 They cost the same whatever the formula, and are used only if they match it everywhere.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,75 +12,156 @@ import numpy as np
 from pymc_strongrs.graph.factors import IMPOSSIBLE, Link
 from pymc_strongrs.graph.predictors import Reach
 
-PIECES = 32
-DEGREES = (0, 3, 5, 7, 9, 11)
+WINDOW = 32  # pieces, which fit in registers
+PLACE_BITS = 30  # of a predictor in fixed point
+PIECE_COUNTS = (32, 64, 128, 256, 512)
+DEGREES = (-1, 0, 1, 5, 7)
 TOLERANCE = 2e-6  # nats, and as much again for each nat below the row's best value
-MAX_KINDS = 2**12  # of rows with different arguments
+MAX_VALUE = 2.0**12  # nats, within the window
+MAX_PIECES = 2**17  # for all kinds of row, which differ in their arguments
+DEPTH_PER_STEP, MAX_DEPTH_PER_PIECE = 3.0, 64.0  # counted as further broken constraints
 _CHECKED = np.linspace(-0.5, 0.5, 25) * (1 - 1e-6)  # places within a piece
-_TRIED_STATES = 32
+_SCANNED, _BISECTIONS, _TRIED_STATES = 256, 48, 32
 _TIE = 1e-9  # of a piece: a predictor this close to a jump could land on either side
 
 
 class Spline(NamedTuple):
-    """Row r has ``sum_k coefficients[kind[r], k, piece] * t**(degree - k)``.
+    """A row's place ``(predictor - low) / width`` is ``piece + 1/2 + t``.
 
-    Its place ``(predictor - low[r]) / width[r]`` is ``piece + 1/2 + t``.
+    ``table[kind, :, piece]`` holds the coefficients of two polynomials in t, highest first. A line
+    says how far the row is broken, and the rest give its finite value.
     """
 
     kind: np.ndarray
     low: np.ndarray
     width: np.ndarray
-    coefficients: np.ndarray  # (kinds, degree + 1, PIECES)
-    broken: np.ndarray  # (kinds, PIECES): whether a piece is impossible
+    table: np.ndarray
+
+    @property
+    def bits(self) -> int:
+        """The number of a place's bits that lie within a piece."""
+        return PLACE_BITS - int(np.log2(self.table.shape[-1]))
 
 
-def fit(link: Link, levels: np.ndarray) -> Spline | None:
-    """Return a spline for a link with numbers for its parameters, if there is an accurate one."""
-    if len(link.offsets) != 1 or not link.offsets.size:
-        return None
+class _Edges(NamedTuple):
+    """For each kind of row, the first and the last place where it turns possible or impossible."""
+
+    place: np.ndarray  # (2, kinds); 0 if there is none, where a link is likeliest to jump or bend
+    inward: np.ndarray  # the direction in which it is possible, or 0
+
+
+def fit(link: Link, levels: np.ndarray, overshoot: float = 0.0) -> Spline | None:
+    """Return a spline for a link with numbers for its parameters, if there is an accurate one.
+
+    The predictor may pass each end of its range by a share ``overshoot`` of it.
+    """
     [offset], reaches = link.offsets, [Reach.of(totals, len(levels)) for _, totals in link.totals]
     varying = [x for x in link.arguments if x.size > 1]
     _, first, kind = np.unique(
         np.column_stack([np.zeros(len(offset)), *varying]), True, True, axis=0
     )
-    if len(first) > MAX_KINDS:
+    counts = [count for count in PIECE_COUNTS if 0 < count * len(first) <= MAX_PIECES]
+    if not counts:
         return None
     low, high = np.full(len(first), np.inf), np.full(len(first), -np.inf)
     np.minimum.at(low, kind, offset + sum(reach.low for reach in reaches))
     np.maximum.at(high, kind, offset + sum(reach.high for reach in reaches))
-    # Zero is where a link is likeliest to jump or bend, so a piece ends there.
-    width = np.maximum(high - low, _TIE) / (PIECES - 1.5)
-    low = np.where((low < 0) & (high > 0), np.floor(low / width), low / width) * width
+    spare = overshoot * (high - low) + _TIE
+    low, high = low - spare, high + spare
     own = replace(link, arguments=tuple(x[first] if x.size > 1 else x for x in link.arguments))
 
-    def values(places: np.ndarray) -> np.ndarray:
-        """Return the link at some places within each piece, as (pieces, places, kinds)."""
-        predictor = low + width * (np.arange(PIECES)[:, None, None] + 0.5 + places[:, None])
+    def values(predictor: np.ndarray) -> np.ndarray:
         return np.broadcast_to(own.apply([predictor]), predictor.shape)
 
-    wanted = values(_CHECKED)
+    members = sum(reach.members for reach in reaches)
+    sizes = np.diff(members.indptr)
+    step = np.bincount(kind, members.sum(axis=1)) / np.maximum(np.bincount(kind, sizes), 1)
+    edges = _edges(values, low, high)
+    for count in counts:
+        start, width, gap = _knots(edges, low, high, count)
+        table, jumps = _table(values, start, width, count, width / np.maximum(step, _TIE))
+        if table is None:
+            continue
+        if jumps and _lands_on_knots(link, levels, start[kind], width[kind]):
+            return None
+        # Edges move inwards by more than a place's rounding error, so that no draw lies outside.
+        shift = edges.inward * width * count * 2.0**-PLACE_BITS * (8 + 2 * np.sqrt(sizes.max()))
+        stretch = (shift[1] - shift[0]) / np.maximum(gap, 1)
+        start = start + shift[0] - stretch * (edges.place[0] - start) / width
+        return Spline(kind, start[kind], (width + stretch)[kind], table)
+    return None
+
+
+def _edges(values: Callable, low: np.ndarray, high: np.ndarray) -> _Edges:
+    grid, kinds = np.linspace(low, high, _SCANNED), np.arange(len(low))
+    possible = values(grid) > IMPOSSIBLE
+    turns = possible[1:] != possible[:-1]
+    at = np.array([turns.argmax(axis=0), len(turns) - 1 - turns[::-1].argmax(axis=0)])
+    left, right, opens = grid[at, kinds], grid[at + 1, kinds], possible[at + 1, kinds]
+    for _ in range(_BISECTIONS if turns.any() else 0):
+        middle = (left + right) / 2
+        is_past = (values(middle) > IMPOSSIBLE) == opens
+        left, right = np.where(is_past, left, middle), np.where(is_past, middle, right)
+    return _Edges(right * turns.any(axis=0), np.where(opens, 1, -1) * turns.any(axis=0))
+
+
+def _knots(edges: _Edges, low: np.ndarray, high: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
+    """Cover a range with pieces that end at the edges. Return also how many lie between those."""
+    width, (anchor, last) = (high - low) / (count - 1.5), edges.place
+    gap = np.floor((last - anchor) / width)
+    width = np.where(gap > 0, (last - anchor) / np.maximum(gap, 1), width)
+    inside, low = (low < anchor) & (anchor < high), low - width / 4
+    return np.where(inside, anchor + np.floor((low - anchor) / width) * width, low), width, gap
+
+
+def _table(
+    values: Callable, start: np.ndarray, width: np.ndarray, count: int, steps: np.ndarray
+) -> tuple[np.ndarray | None, bool]:
+    """Fit pieces that are each some ``steps`` of a site long. Say too whether the link jumps."""
+
+    def within(places: np.ndarray) -> np.ndarray:
+        """Return the link at some places within each piece, as (pieces, places, kinds)."""
+        return values(start + width * (np.arange(count)[:, None, None] + 0.5 + places[:, None]))
+
+    wanted = within(_CHECKED)
     broken = ~(wanted > IMPOSSIBLE)
-    if (broken.any(axis=1) != broken.all(axis=1)).any() or np.isposinf(wanted).any():
-        return None
+    if (broken.any(axis=1) != broken.all(axis=1)).any():
+        return None, False
     best = np.max(wanted, axis=(0, 1), where=~broken, initial=IMPOSSIBLE)
     wanted, broken = np.where(broken, 0, wanted), broken[:, 0]
+    if np.isinf(wanted).any() or np.abs(wanted[(count - WINDOW) // 2 :][:WINDOW]).max() > MAX_VALUE:
+        return None, False
     slack = TOLERANCE * (1 + np.abs(best - wanted))
-    jumps = (np.abs(wanted[1:, 0] - wanted[:-1, -1]) > 10 * slack[1:, 0]) | (
-        broken[1:] != broken[:-1]
-    )
-    if jumps.any() and _lands_on_knots(link, levels, low[kind], width[kind]):
-        return None
+    jumps = np.abs(wanted[1:, 0] - wanted[:-1, -1]) > 10 * slack[1:, 0]
     for degree in DEGREES:
-        nodes = np.polynomial.chebyshev.chebpts1(degree + 1) / 2
-        coefficients = np.linalg.inv(np.vander(nodes)) @ np.where(broken[:, None], 0, values(nodes))
-        coefficients = coefficients.astype(np.float32)
-        if (np.abs(np.vander(_CHECKED, degree + 1) @ coefficients - wanted) <= slack).all():
-            return Spline(kind, low[kind], width[kind], coefficients.T, broken.T)
-    return None
+        nodes = np.cos(np.pi * (np.arange(degree + 1) + 0.5) / max(degree + 1, 1)) / 2
+        found = np.linalg.inv(np.vander(nodes)) @ np.where(broken[:, None], 0, within(nodes))
+        found = found.astype(np.float32)
+        if (np.abs(np.vander(_CHECKED, degree + 1) @ found - wanted) <= slack).all():
+            table = np.concatenate([_depth(broken, steps), found], axis=1, dtype=np.float32)
+            return table.T, bool(jumps.any() or broken.any())
+    return None, False
+
+
+def _depth(broken: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """Return lines that are at least 1 in the broken pieces, and lead to a possible one.
+
+    Heated chains then mix several times faster than if they only counted the broken rows.
+    """
+    piece, far = np.arange(len(broken))[:, None], 2 * len(broken)
+    behind = piece - np.maximum.accumulate(np.where(broken, -far, piece))
+    ahead = np.minimum.accumulate(np.where(broken, far, piece)[::-1])[::-1] - piece
+    rate = np.minimum(DEPTH_PER_STEP * steps, MAX_DEPTH_PER_PIECE) * ~broken.all(axis=0)
+    level = 1.001 + (np.minimum(behind, ahead) - 0.5) * rate
+    return np.stack([np.where(behind < ahead, rate, -rate), level], axis=1) * broken[:, None]
 
 
 def _lands_on_knots(link: Link, levels: np.ndarray, low: np.ndarray, width: np.ndarray) -> bool:
     """Tell whether predictors hit the ends of pieces, as sums of equal weights or of zeros do."""
+    reaches = [Reach.of(totals, len(levels)) for _, totals in link.totals]
+    steps = np.concatenate([reach.members.data for reach in reaches])
+    if all(reach.whole for reach in reaches) or 2 * len(np.unique(steps)) < len(steps) ** 0.5:
+        return True
     levels = np.append(levels, 1)
     states = np.random.default_rng(0).integers(levels, size=(_TRIED_STATES, len(levels)))
     alike = np.arange(levels.max())[:, None] % levels

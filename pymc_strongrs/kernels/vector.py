@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -185,6 +186,19 @@ def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
         return _llvm(builder, f"fmuladd.v{left.width}f32", args[0].type, *args)
 
     return left(left, right, addend), emit
+
+
+@inlined
+def log_ratio(above: Any, below: Any) -> Any:
+    """Return the logarithm of a ratio of positive numbers, in single precision."""
+    # Take out the nearest power of 2, and sum the series of atanh.
+    one = reinterpret(above, np.int32) + 2**22
+    twos = ((one - reinterpret(below, np.int32) + 2**30) >> 23) - 2**7
+    scaled = reinterpret(reinterpret(below, np.int32) + (twos << 23), np.float32)
+    z = (above - scaled) / (above + scaled)
+    square = z * z
+    series = ((square * (2 / 7) + 2 / 5) * square + 2 / 3) * square + 2.0
+    return z * series + convert(twos, np.float32) * 0.6931471805599453
 
 
 @intrinsic

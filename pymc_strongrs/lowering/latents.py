@@ -21,25 +21,30 @@ def find_latents(
     variables: Sequence[Variable],
     alphabets: Mapping[str, ArrayLike],
     batch: int = 1,
+    places: np.ndarray | None = None,
 ) -> tuple[Latent, ...]:
     """Return the sites of some free variables.
 
     They have their declared or given alphabets. With a ``batch`` of several chains they may be
-    continuous, and each chain has its own few candidates for each site.
+    continuous, and each chain has its own few candidates for each site. With ``places`` from -1 to
+    1, all continuous sites share those as their choices.
     """
     if unknown := set(alphabets) - {rv.name for rv in variables}:
         raise ValueError(
             f"An alphabet was given for {sorted(unknown)}, but the variables to sample are "
             f"{[rv.name for rv in variables]}. Use those names as keys."
         )
-    supports = [_support(model, rv, alphabets, batch > 1) for rv in variables]
+    supports = [_support(model, rv, alphabets, batch > 1 or places is not None) for rv in variables]
     rows = batch * max([CANDIDATES, *(support.levels for support in supports)])
     defaults, rng = default_values(model, variables), np.random.default_rng(0)
     latents, first = [], 0
     choices: Known
     for rv, support in zip(variables, supports, strict=True):
         size = defaults[rv].size
-        if batch == 1:
+        if places is not None and not support.levels:
+            nodes = support.centre + support.radius * places[:, None]
+            choices = Parameter.input(rv.name, nodes.astype(rv.dtype))
+        elif batch == 1:
             values = np.unique(alphabets[rv.name]) if rv.name in alphabets else support.values
             choices = values.astype(rv.dtype)[:, None]
         elif support.levels:

@@ -29,6 +29,7 @@ def lower(
     point: Point | None = None,
     alphabets: Mapping[str, ArrayLike] | None = None,
     batch: int = 1,
+    places: np.ndarray | None = None,
 ) -> FactorGraph:
     """Return a model's log-density as a function of some of its variables.
 
@@ -45,6 +46,8 @@ def lower(
         The values of variables that do not declare them, by name.
     batch
         For continuous variables, the number of chains with candidates of their own.
+    places
+        For continuous variables, where in their supports their choices lie, from -1 to 1.
 
     Examples
     --------
@@ -56,7 +59,7 @@ def lower(
     >>> float(gain.expression.eval({"h": 2.5}))
     5.0
     """
-    own = find_latents(model, variables or model.free_RVs, alphabets or {}, batch)
+    own = find_latents(model, variables or model.free_RVs, alphabets or {}, batch, places)
     names = {latent.name for latent in own}
     graphs, sources = derive_terms(model, untransformed=names)
     by_value = {model.rvs_to_values[model[latent.name]]: latent for latent in own}

@@ -113,7 +113,7 @@ def _may_flip(graph: FactorGraph) -> np.ndarray:
 
 
 class Reflect(Move):
-    """The same for continuous sites, whose first and last candidates must be mirror images."""
+    """The same for continuous sites. Of candidates, the first and last must be mirror images."""
 
     update = update
     reason = "each variable, and all of them, about the middle of the support"
@@ -121,6 +121,11 @@ class Reflect(Move):
     def __init__(self, graph: FactorGraph, ties: Ties) -> None:
         each = np.arange(len(graph.latents))[:, None] == graph.latent_of
         rows = sparse.csr_array(np.vstack([each.any(axis=0), each]))
-        self.data = _as_groups(
-            rows[np.flatnonzero(np.diff(rows.indptr))], np.zeros_like(graph.levels)
-        )
+        # Chains on candidates decide for themselves when to reflect.
+        levels = np.full_like(graph.levels, 0 if graph.batch > 1 else 2)
+        self.data = _as_groups(rows[np.flatnonzero(np.diff(rows.indptr))], levels)
+
+    @classmethod
+    def applies(cls, graph: FactorGraph, ties: Ties) -> bool:
+        """Tell whether any site is continuous."""
+        return graph.is_continuous

@@ -16,6 +16,7 @@ from pymc_strongrs.propagation.quadratic import read_quadratic
 from pymc_strongrs.propagation.tables import SumProduct
 
 PERTURBATION = 0.1  # nats, on each value of each site
+CERTAINTY = 30.0  # nats
 # The step shrinks when a change reverses the one before, or when changes have stopped falling.
 REVERSAL, PATIENCE, SHRINK, GROWTH, LEAST_STEP = -0.5, 40, 0.7, 1.02, 0.05
 IMPOSSIBLE_MODEL = "Every state is impossible. Check the data and the constraints."
@@ -73,6 +74,11 @@ class Network:
     def perturbed_prior(self, rng: np.random.Generator) -> np.ndarray:
         """Return the beliefs before any interaction, with noise that breaks their symmetries."""
         return self._prior + rng.normal(0, PERTURBATION, self._prior.shape)
+
+    def certain_of(self, state: np.ndarray) -> np.ndarray:
+        """Return beliefs that favour one state overwhelmingly."""
+        is_held = state[:, None] == np.arange(self._prior.shape[1])
+        return np.where(self._prior > -np.inf, CERTAINTY * is_held, -np.inf)
 
     def _advance(self, beliefs: np.ndarray, step: float, in_turn: bool) -> np.ndarray:
         """Update all messages once, and return the new beliefs."""

@@ -19,8 +19,6 @@ from pymc_strongrs.propagation.network import Network
 from pymc_strongrs.sampling.grids import check_resolved, lower_on_grids
 from pymc_strongrs.sampling.traces import dataset
 
-CERTAINTY = 30.0  # nats in favour of each true value, at the informed start
-
 
 def message_passing(
     model: pm.Model | None = None,
@@ -93,9 +91,9 @@ def message_passing(
     beliefs = network.perturbed_prior(generator(random_seed, "message passing"))
     for latent in graph.latents:
         if latent.name in truths:
-            is_true = latent.states(truths[latent.name])[:, None] == np.arange(graph.width)
-            possible = beliefs[latent.span] > -np.inf
-            beliefs[latent.span] = np.where(possible, CERTAINTY * is_true, -np.inf)
+            state = np.zeros(len(beliefs), int)
+            state[latent.span] = latent.states(truths[latent.name])
+            beliefs[latent.span] = network.certain_of(state)[latent.span]
     found = network.solve(beliefs, *limits)
     if found.converged:
         for latent in gridded:

@@ -5,17 +5,22 @@ import itertools
 from abc import ABC, abstractmethod
 from typing import Any
 
+import numba
 import numpy as np
 
+from pymc_strongrs.core.compiling import callback
 from pymc_strongrs.graph.factor_graph import FactorGraph
 from pymc_strongrs.kernels import alphabets, ising, problem
 from pymc_strongrs.kernels.layout import AlphabetArrays
+from pymc_strongrs.kernels.native import Box
 from pymc_strongrs.kernels.random import seed_streams
 from pymc_strongrs.kernels.vector import lanes_of
 from pymc_strongrs.sampling.plan import Plan
-from pymc_strongrs.sampling.threads import Task, Threads
+from pymc_strongrs.sampling.threads import Threads
 
 MAX_ANNEALING_SWEEPS = 2048
+
+type Call = functools.partial
 
 
 def state_dtype(graph: FactorGraph) -> type:
@@ -32,13 +37,20 @@ class Chains(ABC):
     ----------
     beta : ndarray
         Each chain's inverse temperature, which may be changed between calls.
-    tuning : bool
-        Whether proposals may adapt.
     """
 
     def __init__(self, plan: Plan, count: int, threads: Threads) -> None:
         self.plan, self.threads = plan, threads
-        self.beta, self.tuning = np.ones(count), False
+        self.beta, self._tuning = np.ones(count, np.float32), np.zeros(1, bool)
+
+    @property
+    def tuning(self) -> bool:
+        """Whether proposals may adapt."""
+        return bool(self._tuning[0])
+
+    @tuning.setter
+    def tuning(self, value: bool) -> None:
+        self._tuning[0] = value
 
     def __len__(self) -> int:
         return len(self.beta)
@@ -59,6 +71,9 @@ class Chains(ABC):
     def states(self, chains: np.ndarray) -> np.ndarray:
         """Return the present states of some chains, one in each row."""
 
+    def raise_fault(self) -> None:  # noqa: B027
+        """Raise any error that the model's log-density raised in compiled code."""
+
     def anneal_until_feasible(self) -> np.ndarray:
         """Cool the chains that break a constraint, ever more slowly. Return which ones still do."""
         broken, length = self.advance(0)[:, 0, 2] > 0, 1
@@ -74,6 +89,7 @@ class Chains(ABC):
 class KernelChains(Chains):
     """Chains whose sweeps are single calls to a kernel, shared out among threads."""
 
+    _kernel: Any
     _tasks_per_stage: int
 
     def advance(
@@ -94,12 +110,20 @@ class KernelChains(Chains):
             for a, out in zip(bounds, scores, strict=False)
         ]
         self.threads.run(stages, sweeps * count * len(self))
+        self.raise_fault()
         return scores[0] if parts == 1 else np.concatenate(scores, axis=1)
+
+    def boxed_sweeps(self, scores: np.ndarray) -> np.ndarray:
+        """Return addresses by which compiled code can sweep all chains once, and score them."""
+        tasks = self._tasks(1, np.empty((len(self), 0, 0), np.int8), 0, scores)
+        self._boxes = [Box(task.args) for task in tasks]
+        code = callback(self._kernel.advance_boxed, numba.void(self._boxes[0].type))
+        return np.array([(code.address, box.address) for box in self._boxes], np.intp)
 
     @abstractmethod
     def _tasks(
         self, sweeps: int, draws: np.ndarray, first: int, scores: np.ndarray
-    ) -> list[Task]: ...
+    ) -> list[Call]: ...
 
     @abstractmethod
     def reseed(self, rng: np.random.Generator) -> None:
@@ -114,24 +138,27 @@ class LaneChains(KernelChains):
     ) -> None:
         super().__init__(plan, len(states), threads)
         assert not isinstance(plan.arrays, AlphabetArrays)
-        self._kernel: Any = plan.arrays.kernel
+        self._kernel = plan.arrays.kernel
         self._model, self._groups = plan.arrays.model, []
         self._width = 1 if len(states) == 1 and self._kernel is ising else ising.LANES
         if len(states) == 1:
             streams = seed_streams(np.random.default_rng(streams[0]), ising.LANES)
+        padded = np.ones(len(states) + -len(states) % self._width, np.float32)
+        self.beta = padded[: len(states)]
         for first in range(0, len(states), self._width):
             chosen = np.minimum(first + np.arange(self._width), len(states) - 1)
             own = streams[np.minimum(first + np.arange(ising.LANES), len(streams) - 1)]
-            self._groups.append(self._kernel.allocate(self._model, states[chosen], own))
+            group = self._kernel.allocate(self._model, states[chosen], own)
+            beta = padded[first : first + self._width]
+            self._groups.append(group._replace(beta=beta, tuning=self._tuning))
             self._kernel.start(self._model, self._groups[-1])
         self._tasks_per_stage, self._lanes = len(self._groups), lanes_of(self._width)
         self._calls = plan.calls(self._kernel.GROUP(self._model, self._groups[0], self._lanes))
 
-    def _tasks(self, sweeps: int, draws: np.ndarray, first: int, scores: np.ndarray) -> list[Task]:
-        tasks: list[Task] = []
+    def _tasks(self, sweeps: int, draws: np.ndarray, first: int, scores: np.ndarray) -> list[Call]:
+        tasks: list[Call] = []
         for number, group in enumerate(self._groups):
             own = slice(number * self._width, (number + 1) * self._width)
-            group.beta[: len(self.beta[own])] = self.beta[own]
             arguments = group, self._calls, sweeps, draws[own], first, scores[own], self._lanes
             tasks.append(functools.partial(self._kernel.advance, self._model, *arguments))
         return tasks
@@ -140,7 +167,10 @@ class LaneChains(KernelChains):
         """Do as `Chains.states`."""
         places = (divmod(chain, self._width) for chain in chains.tolist())
         return np.array(
-            [self._kernel.state_of(self._groups[group], lane) for group, lane in places]
+            [
+                self._kernel.state_of(self._model, self._groups[group], lane)
+                for group, lane in places
+            ]
         )
 
     def reseed(self, rng: np.random.Generator) -> None:
@@ -150,6 +180,8 @@ class LaneChains(KernelChains):
 
 class AlphabetChains(KernelChains):
     """Chains shared out among threads in the kernel for any alphabet."""
+
+    _kernel = alphabets
 
     def __init__(
         self, plan: Plan, states: np.ndarray, streams: np.ndarray, threads: Threads
@@ -172,14 +204,12 @@ class AlphabetChains(KernelChains):
         chain = whole, choices, self._shares[0][1], self._states[0], self._streams[0]
         self._calls = plan.calls(problem.Chain(*chain, 1.0, 1.0))
 
-    def advance(self, *arguments: Any) -> np.ndarray:  # type: ignore[override]
-        """Do as `Chains.advance`, and raise any error that the model's log-density raised."""
-        scores = super().advance(*arguments)
+    def raise_fault(self) -> None:
+        """Do as `Chains.raise_fault`."""
         for _, scratch in self._shares:
             self._arrays.raise_fault(scratch)
-        return scores
 
-    def _tasks(self, sweeps: int, draws: np.ndarray, first: int, scores: np.ndarray) -> list[Task]:
+    def _tasks(self, sweeps: int, draws: np.ndarray, first: int, scores: np.ndarray) -> list[Call]:
         return [
             functools.partial(
                 alphabets.advance,

@@ -84,9 +84,10 @@ def free_entropy(
     graph, truths = lower(model, alphabets=alphabet), stored_truths(model)
     Spill(model, model.free_RVs, alphabet or {}).check()
     controls = replicas // 4 if truths else 0
-    starts = replica_starts(graph, truths, [None] * (replicas - controls), controls, rng)
+    plan = Planner(graph).tempered()
+    starts = replica_starts(plan, truths, [None] * (replicas - controls), controls, rng)
     with Threads(cores) as threads, progress_bar(progressbar) as progress:
-        run = Run(Planner(graph).tempered(), starts, rng, threads, progress)
+        run = Run(plan, starts, rng, threads, progress)
         settled = run.warm_up(None, warmup.MAX_SWEEPS).outcome == "settled"
         ladder = run.chains
         assert isinstance(ladder, Tempered)

@@ -13,6 +13,7 @@ from pymc_strongrs.kernels.label_layout import LabelArrays
 from pymc_strongrs.kernels.layout import AlphabetArrays
 from pymc_strongrs.kernels.polynomial import SpinArrays
 from pymc_strongrs.moves.base import Move
+from pymc_strongrs.sampling.guidance import Guide
 
 _BY_COST = [Tables, Quadratic, Link, General]
 
@@ -39,6 +40,8 @@ class Plan(Mapping[str, str]):
         Whether each replica has a ladder of heated chains, or the number of its rungs.
     finding : str
         Why there is tempering, or none.
+    guide : Guide, optional
+        What starts the chains, if not the prior.
     """
 
     arrays: SpinArrays | LabelArrays | AlphabetArrays
@@ -46,6 +49,7 @@ class Plan(Mapping[str, str]):
     ties: Ties
     tempering: bool | int = False
     finding: str = ""
+    guide: Guide | None = None
 
     @property
     def graph(self) -> FactorGraph:
@@ -83,4 +87,6 @@ class Plan(Mapping[str, str]):
             f"Kernel: {'vectorised over replicas' if self.vectorised else 'one replica at a time'}"
         )
         lines += [f"{type(move).__name__}: {move.reason}" for move in self.moves]
+        if self.guide:
+            lines.append("Starts: from message passing, as chains from the prior were stranded")
         return "\n".join([*lines, self.finding] if self.finding else lines)

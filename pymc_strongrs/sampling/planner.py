@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from pymc_strongrs.graph.factor_graph import FactorGraph, Point
-from pymc_strongrs.graph.factors import General
-from pymc_strongrs.graph.ties import Ties, find_ties
+from pymc_strongrs.graph.factors import General, Tables
+from pymc_strongrs.graph.products import is_dense
+from pymc_strongrs.graph.ties import FEW_SITES, Ties, find_ties
 from pymc_strongrs.kernels.label_layout import label_arrays
 from pymc_strongrs.kernels.layout import AlphabetArrays
 from pymc_strongrs.kernels.polynomial import spin_arrays
@@ -20,15 +21,21 @@ from pymc_strongrs.moves.excursion import RUNGS, Excursion
 from pymc_strongrs.moves.forest import Forest
 from pymc_strongrs.moves.leap import Leap
 from pymc_strongrs.moves.redraw import Redraw
-from pymc_strongrs.moves.relabel import Relabel
+from pymc_strongrs.moves.relabel import Reflect, Relabel
 from pymc_strongrs.moves.tabulated import Tabulated
-from pymc_strongrs.sampling.pilot import LONG, SHORT, mixed_states
+from pymc_strongrs.sampling.guidance import Guide
+from pymc_strongrs.sampling.pilot import CHAINS, LONG, SHORT, try_out
 from pymc_strongrs.sampling.plan import Plan
 
 #: Each is shown the ties that those before it have not solved.
 MOVES: tuple[type[Move], ...] = (Tabulated, Forest, Block, Exchange, Relabel, Redraw)
-IN_LANES: tuple[type[Move], ...] = (Relabel, Redraw)  # and `Exchange`, if the pilot needs it
+IN_LANES: tuple[type[Move], ...] = (
+    Reflect,
+    Relabel,
+    Redraw,
+)  # and `Exchange`, if the pilot needs it
 MAX_EXCURSION_SITES = 2**16  # times its rungs
+ENTANGLED = 8  # wide walls for each site
 HEAVY = 100.0  # nats
 
 MIXED = "No tempering: pilot chains from far apart came to agree"
@@ -71,12 +78,26 @@ class Planner:
 
     @functools.cached_property
     def _vectorised(self) -> Plan | None:
-        arrays = spin_arrays(self.graph) or label_arrays(self.graph)
+        layouts = [spin_arrays, label_arrays]
+        if any(map(is_dense, self.graph.joint(Tables))):
+            layouts.reverse()
+        arrays = next(filter(None, (lay_out(self.graph) for lay_out in layouts)), None)
         if arrays is None or (
             self.graph.inputs and self._point is not None and not arrays.refresh(self._point)
         ):
             return None
         return Plan(arrays, *_moves(self.graph, self._ties, IN_LANES))
+
+    @property
+    def _is_interpolated(self) -> bool:
+        """Whether the graph is of a kind that only the vectorised kernel takes."""
+        return self.graph.is_continuous and self.graph.batch == 1
+
+    @property
+    def suits_lanes(self) -> bool:
+        """Whether a vectorised kernel takes the graph, and no discrete sites call for more."""
+        walls = self._ties.walls.members @ self.graph.discrete.astype(int)
+        return not (walls > 1).any() and self._vectorised is not None
 
     @functools.cached_property
     def _every_move(self) -> tuple[tuple[Move, ...], Ties]:
@@ -99,7 +120,9 @@ class Planner:
     def by_structure(self) -> Plan:
         """Return the plan that needs no trial: the vectorised one, unless ties call for more."""
         ties = self._ties
-        if len(ties.walls.barrier) or (len(ties.barrier) and self._mostly_solved):
+        if not self._is_interpolated and (
+            len(ties.walls.barrier) or (len(ties.barrier) and self._mostly_solved)
+        ):
             return self._general
         return self._general if self._vectorised is None else self._vectorised
 
@@ -115,12 +138,19 @@ class Planner:
         """Return the cheapest plan that mixes. Without ``ladders`` a chain tempers by itself."""
         if not len(self._ties.walls.barrier):
             return self.by_structure()
+        guide, may_guide = None, ladders
         for plan, sweeps in self._candidates(ladders):
             if not len(plan.ties.walls.barrier):
                 return plan
-            if (states := mixed_states(plan, sweeps, path)) is not None:
-                flat = self._on_a_plateau(states)
-                return replace(plan, finding=PLATEAU if flat else plan.finding or MIXED)
+            trial = try_out(replace(plan, guide=guide), sweeps, path, patient=not may_guide)
+            if may_guide and trial.outcome == "stranded":
+                guide, may_guide = Guide.among(self.graph, trial.states), False
+                if guide or len(trial.states) == CHAINS:  # it may have been cut short
+                    trial = try_out(replace(plan, guide=guide), sweeps)
+            if trial.outcome == "settled":
+                flat = self._on_a_plateau(trial.states)
+                finding = PLATEAU if flat else plan.finding or ("" if guide else MIXED)
+                return replace(plan, finding=finding, guide=guide)
         return self.tempered() if ladders else replace(plan, finding=TRAPPED)
 
     def _on_a_plateau(self, states: np.ndarray) -> bool:
@@ -133,9 +163,14 @@ class Planner:
         return any(((own == own[0]).all(axis=0) & (own[0] < -HEAVY)).any() for own in values)
 
     def _candidates(self, ladders: bool) -> Iterator[tuple[Plan, int]]:
-        if not self._mostly_solved and self._vectorised is not None:
+        if (self._is_interpolated or not self._mostly_solved) and self._vectorised is not None:
             plan, wide = self._vectorised, Leap.applies(self.graph, self._ties)
             yield plan, SHORT if wide else LONG
+            # No exchange or leap keeps many wide ties at once.
+            sizes = np.diff(plan.ties.walls.members.indptr)
+            entangled = sizes[sizes > FEW_SITES].sum() > ENTANGLED * plan.ties.walls.tied.sum()
+            if self._is_interpolated or (ladders and entangled):
+                return
             # In a wide tie most offers change nothing, which a lone replica finds out sooner.
             if not wide and Exchange.applies(self.graph, plan.ties):
                 yield replace(plan, moves=(*plan.moves, Exchange(self.graph, plan.ties))), LONG

@@ -18,7 +18,7 @@ from pymc_strongrs.core.variables import default_values, find_signal, is_discret
 from pymc_strongrs.modelling.marks import stored_truths
 from pymc_strongrs.sampling import traces, warmup
 from pymc_strongrs.sampling.settings import Settings
-from pymc_strongrs.sampling.with_kernels import sample_with_kernels, whole_graph
+from pymc_strongrs.sampling.with_kernels import sample_with_kernels, whole_planner
 from pymc_strongrs.sampling.with_pymc import sample_with_pymc
 
 DRAWS_RANGE = (50, 250)  # by default, as many as fit in DEFAULT_TRACE_BYTES when they are compact
@@ -129,19 +129,19 @@ def sample_replicas(
         x.size * (1 + 4 * (not compact) if is_discrete(rv) else 8) for rv, x in defaults.items()
     )
     settings.require_trace(settings.draws * (sum(sizes) + SCORE_BYTES))
-    graph = (
-        "step= was given" if step is not None else whole_graph(model, alphabets, settings.chains)
+    planner = (
+        "step= was given" if step is not None else whole_planner(model, alphabets, settings.chains)
     )
-    if not isinstance(graph, str):
-        groups = sample_with_kernels(model, graph, truths, settings, rng)
+    if not isinstance(planner, str):
+        groups = sample_with_kernels(model, planner, truths, settings, rng)
     elif tempering:
         raise ValueError(
-            f"Tempering needs the compiled kernels, but {graph}. Fix unbounded variables with "
+            f"Tempering needs the compiled kernels, but {planner}. Fix unbounded variables with "
             "pm.do and leave step= out, or leave tempering out."
         )
     else:
         groups = sample_with_pymc(model, signal, truths, alphabets, step, settings, rng)
-        groups["posterior"].attrs["routes"] = f"Sampled by pm.sample, because {graph}"
+        groups["posterior"].attrs["routes"] = f"Sampled by pm.sample, because {planner}"
     seconds = time.perf_counter() - started
     groups["posterior"].attrs |= {"signal": signal.name, "sampling_time": seconds}
     return xr.DataTree.from_dict(groups | traces.data_groups(model, signal.name, support))

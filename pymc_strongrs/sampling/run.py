@@ -8,7 +8,7 @@ from rich.progress import Progress
 
 from pymc_strongrs.kernels.random import seed_streams
 from pymc_strongrs.sampling import warmup
-from pymc_strongrs.sampling.chains import Chains, state_dtype
+from pymc_strongrs.sampling.chains import Chains, log_density, state_dtype
 from pymc_strongrs.sampling.plan import Plan
 from pymc_strongrs.sampling.soft import SWEEPS_PER_OFFER
 from pymc_strongrs.sampling.starts import start_chains
@@ -16,7 +16,10 @@ from pymc_strongrs.sampling.tempering import TUNING_ROUNDS, Tempered
 from pymc_strongrs.sampling.threads import Threads
 
 BATCH_SECONDS = 0.1  # between chances to show progress and to notice Ctrl-C
-SWEEPS_RANGE = (4, 32)  # for each draw, when the warm-up chooses
+MAX_RIVALS = 12
+DRAWS_PER_TIME = 4  # in each autocorrelation time
+MAX_SWEEPS_PER_DRAW, UNWATCHED_SWEEPS = 32, 4
+MIN_RUN = 250  # sweeps, unless draws would then lie more than UNWATCHED_SWEEPS apart
 
 
 @dataclass
@@ -74,7 +77,7 @@ class Run:
         self._progress.advance(self._task, sweeps * count)
         return sweeps, scores
 
-    def warm_up(self, tune: int | None, cap: int) -> warmup.WarmUp:
+    def warm_up(self, tune: int | None, cap: int, patient: bool = True) -> warmup.WarmUp:
         """Tune the ladder, if there is one, and let the chains forget their starts."""
         chains = self.chains
         chains.tuning = True
@@ -84,11 +87,18 @@ class Run:
                 chains.retune()
             result = warmup.warm_up(chains, tune, cap, self.advance, chains.retune)
             result = result._replace(sweeps=result.sweeps + sum(TUNING_ROUNDS))
-            chains.round_trips[:] = 0
+            chains.forget_round_trips()
         else:
-            result = warmup.warm_up(chains, tune, cap, self.advance)
+            result = warmup.warm_up(chains, tune, cap, self.advance, patient=patient)
         chains.tuning = False
         return result
+
+    def rivals(self, replicas: int) -> np.ndarray:
+        """Return a few possible states of untempered replicas, from the worst to the best."""
+        assert isinstance(self.chains, Chains)
+        lp = log_density(self.chains.advance(0))[:replicas, 0]
+        ranked = np.argsort(lp)[np.isinf(lp).sum() :]
+        return self.chains.states(ranked[:: -max(len(ranked) // MAX_RIVALS, 1)][::-1])
 
     def announce(self, description: str, sweeps: int) -> None:
         """Start the progress bar again, for a known number of sweeps."""
@@ -111,7 +121,9 @@ class Run:
         return Draws(states[:, : scores.shape[1]], scores, sweeps, time.perf_counter() - started)
 
 
-def default_sweeps(warm_up: warmup.WarmUp) -> int:
-    """Space the draws like the snapshots of the window that ended the warm-up."""
-    spacing = 0 if warm_up.outcome == "fixed" else warm_up.sweeps // (2 * warmup.SNAPSHOTS)
-    return int(np.clip(spacing, *SWEEPS_RANGE))
+def default_sweeps(warm_up: warmup.WarmUp, draws: int) -> int:
+    """Space the draws by the autocorrelation time that the warm-up measured."""
+    if warm_up.time is None:
+        return UNWATCHED_SWEEPS
+    fewest = min(-(-MIN_RUN // draws), UNWATCHED_SWEEPS)
+    return int(np.clip(np.rint(warm_up.time / DRAWS_PER_TIME), fewest, MAX_SWEEPS_PER_DRAW))

@@ -56,14 +56,17 @@ def draw_starts(
 
 
 def replica_starts(
-    graph: FactorGraph,
+    plan: Plan,
     truths: Mapping[str, np.ndarray],
     leanings: Sequence[float | None],
     controls: int,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Return a start for each replica, as `draw_starts` does, then the truth for each control."""
+    """Return a start for each replica, by the guide or its leaning, then each control's truth."""
+    graph = plan.graph
     starts = draw_starts(graph, rng, [*leanings, *[None] * controls])
+    if plan.guide:
+        starts[: len(leanings)] = plan.guide.starts(rng, len(leanings))
     for latent in graph.latents:
         if (truth := truths.get(latent.name)) is not None:
             own = np.ravel(truth) if graph.is_continuous else latent.states(truth)
@@ -73,6 +76,6 @@ def replica_starts(
 
 def start_chains(plan: Plan, states: np.ndarray, streams: np.ndarray, threads: Threads) -> Any:
     """Start a chain at each row of ``states``, in the plan's kernel."""
-    if plan.graph.is_continuous:
+    if plan.graph.batch > 1:
         return SoftChains(plan, states, streams, threads)
     return (LaneChains if plan.vectorised else AlphabetChains)(plan, states, streams, threads)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pymc as pm
@@ -11,11 +12,12 @@ from numpy.typing import ArrayLike
 from pymc_strongrs.core.resources import progress_bar
 from pymc_strongrs.core.terms import term_values
 from pymc_strongrs.core.variables import has_own_transform, is_finite, support_of
-from pymc_strongrs.graph.factor_graph import FactorGraph
 from pymc_strongrs.graph.factors import General, Tables
 from pymc_strongrs.lowering.lower import lower
 from pymc_strongrs.sampling import traces
 from pymc_strongrs.sampling.chains import log_density
+from pymc_strongrs.sampling.guidance import Guide
+from pymc_strongrs.sampling.interpolation import interpolated_graph
 from pymc_strongrs.sampling.plan import Plan
 from pymc_strongrs.sampling.planner import TEMPERED, Planner, warn_if_trapped
 from pymc_strongrs.sampling.run import Draws, Run, default_sweeps
@@ -31,36 +33,38 @@ from pymc_strongrs.sampling.warmup import WarmUp
 BATCH_RANGE = (11, 48)
 
 
-def whole_graph(
+def whole_planner(
     model: pm.Model, alphabets: Mapping[str, ArrayLike], chains: int
-) -> FactorGraph | str:
-    """Return the graph of all free variables, or the reason why the kernels cannot sample them."""
+) -> Planner | str:
+    """Return the planner for all free variables, or the reason why the kernels cannot sample them."""
     if all(is_finite(model, rv, alphabets) for rv in model.free_RVs):
         graph = lower(model, alphabets=alphabets)
         Spill(model, model.free_RVs, alphabets).check()
-        return graph
+        return Planner(graph)
     if alphabets:
         return "an alphabet was given beside continuous variables"
     if not all(support_of(model, rv) for rv in model.free_RVs):
         return "a variable is unbounded"
     if any(has_own_transform(model, rv) for rv in model.free_RVs):
         return "a variable has a transform of its own"
+    if (smooth := interpolated_graph(model)) and (planner := Planner(smooth)).suits_lanes:
+        return planner
     graph = lower(model, batch=int(np.clip(chains, *BATCH_RANGE)))
     # The matrices of quadratic forms and links do not depend on the candidates, as tables would.
     if general := graph.joint(General):
         return f"in a term of continuous sites, {general[0].obstacle}"
-    return "continuous sites share a table" if graph.joint(Tables) else graph
+    return "continuous sites share a table" if graph.joint(Tables) else Planner(graph)
 
 
 def sample_with_kernels(
     model: pm.Model,
-    graph: FactorGraph,
+    planner: Planner,
     truths: Mapping[str, np.ndarray],
     settings: Settings,
     rng: np.random.Generator,
 ) -> dict[str, xr.Dataset]:
     """Return the groups of the trace that hold draws."""
-    planner, tempering = Planner(graph), settings.tempering
+    tempering = settings.tempering
     if tempering is None:
         warn_if_trapped(plan := planner.choose(), 3)
     else:
@@ -71,23 +75,35 @@ def sample_with_kernels(
         )
     with Threads(settings.cores) as threads, progress_bar(settings.progressbar) as progress:
 
-        def warmed_up(plan: Plan) -> tuple[Run, WarmUp]:
+        def started(plan: Plan) -> Run:
             # Whether tempering frees the chains shows only if some start in each trap.
             count = settings.replicas
             leanings = far_apart(count) if plan.finding == TEMPERED else [None] * count
-            starts = replica_starts(graph, truths, leanings, settings.controls, rng)
-            run = Run(plan, starts, rng, threads, progress)
-            return run, run.warm_up(settings.tune, settings.max_tune)
+            starts = replica_starts(plan, truths, leanings, settings.controls, rng)
+            return Run(plan, starts, rng, threads, progress)
 
-        run, warm = warmed_up(plan)
-        walled = len(plan.ties.walls.barrier) and tempering is None and not plan.tempering
-        if walled and warm.outcome == "capped":  # a trap that the pilot's few chains escaped
-            run, warm = warmed_up(planner.tempered())
-        result = run.draw(settings.draws, settings.sweeps or default_sweeps(warm))
+        limits, chooses = (
+            (settings.tune, settings.max_tune),
+            tempering is None and not plan.tempering,
+        )
+        warm = (run := started(plan)).warm_up(*limits, patient=bool(plan.guide or not chooses))
+        if warm.outcome == "stranded":
+            if guide := Guide.among(plan.graph, run.rivals(settings.replicas)):
+                run = started(replace(plan, guide=guide))
+            warm = run.warm_up(*limits)
+        if chooses and len(plan.ties.walls.barrier) and warm.outcome == "capped":
+            warm = (run := started(planner.tempered())).warm_up(*limits)  # the pilot was lucky
+        result = run.draw(settings.draws, settings.sweeps or default_sweeps(warm, settings.draws))
     groups = _groups(model, run, warm, result, settings)
     if len(truths) == len(model.free_RVs) == 1:
         groups["sample_stats"]["lp_true"] = sum(term_values(model, truths).values())
     return groups
+
+
+def _starts(plan: Plan) -> str:
+    if plan.guide:
+        return "message passing"
+    return "prior and extremes" if plan.finding == TEMPERED else "prior"
 
 
 def _groups(
@@ -122,6 +138,7 @@ def _groups(
         "sweeps": result.sweeps,
         "tuning_steps": warm.sweeps,
         "warmup": warm.outcome,
+        "starts": _starts(plan),
         "routes": repr(plan),
         "drawing_time": result.seconds,
     }

@@ -19,7 +19,7 @@ from pymc_strongrs.core.variables import (
 )
 from pymc_strongrs.modelling.spin import SpinRV
 from pymc_strongrs.sampling.mirror import Mirror
-from pymc_strongrs.sampling.run import SWEEPS_RANGE
+from pymc_strongrs.sampling.run import UNWATCHED_SWEEPS
 from pymc_strongrs.sampling.settings import Settings
 from pymc_strongrs.sampling.step import SpinMetropolis
 
@@ -68,7 +68,7 @@ def sample_with_pymc(
     sweeps = thinning = settings.sweeps or 1
     steps = [] if step is None else _checked_step(model, signal, step)
     if step is None and finite:
-        sweeps, thinning = settings.sweeps or SWEEPS_RANGE[0], 1
+        sweeps, thinning = settings.sweeps or UNWATCHED_SWEEPS, 1
         steps.append(SpinMetropolis(finite, sweeps, alphabet=alphabets, model=model))
     if signal not in finite:
         steps.append(Mirror([signal], model=model))

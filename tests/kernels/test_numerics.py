@@ -9,7 +9,7 @@ from scipy import special, stats
 
 from pymc_strongrs.core import compiling
 from pymc_strongrs.kernels import elementary
-from pymc_strongrs.kernels.random import logistic, next_bits, seed_streams
+from pymc_strongrs.kernels.random import OVERSHOOT, hurdle, next_bits, seed_streams
 from pymc_strongrs.kernels.vector import full, lanes_of, load, store, where
 
 
@@ -25,7 +25,7 @@ def _bits(streams, count, lanes):
 def _heads(costs, streams, count, lanes):
     heads = full(lanes, 0)
     for _ in range(count):
-        heads = where(load(costs, 0, lanes) < logistic(streams, lanes), heads + 1, heads)
+        heads = where(hurdle(streams, lanes) < 0 - load(costs, 0, lanes), heads + 1, heads)
     out = np.empty(len(lanes), np.int64)
     store(out, 0, heads)
     return out
@@ -58,11 +58,12 @@ def test_every_lane_runs_its_own_xoshiro_stream():
     assert found.T.tolist() == [list(xoshiro128pp(state, 50)) for state in streams(16)]
 
 
-def test_barker_coin_has_the_logistic_probability():
+def test_moves_are_accepted_by_the_stated_rule():
     costs = np.array([-1e30, -50, -9, -3, -1.2, -0.35, 0, 0.01, 0.34, 0.7, 2, 5, 9, 12, 50, 1e30])
     count = 4_000_000
     heads = _heads(costs.astype(np.float32), streams(16).T.copy(), count, lanes_of(16))
-    low, high = stats.binom.interval(1 - 1e-5, count, special.expit(-costs))
+    chance = np.minimum(np.exp(-np.maximum(costs, 0)), (1 + OVERSHOOT) * special.expit(-costs))
+    low, high = stats.binom.interval(1 - 1e-5, count, chance)
     assert np.all((low <= heads) & (heads <= high))
 
 

@@ -1,0 +1,102 @@
+"""Lower bounded continuous variables as polynomials through a few nodes, where they are such."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pymc as pm
+import pytensor.scalar as ps
+from pytensor.graph import ancestors
+
+from pymc_strongrs.graph import series
+from pymc_strongrs.graph.factor_graph import FactorGraph, with_numbers
+from pymc_strongrs.graph.factors import Factor, General, Link, Quadratic, arity
+from pymc_strongrs.graph.parameters import Parameter, is_symbolic
+from pymc_strongrs.graph.table import Table
+from pymc_strongrs.lowering.lower import lower
+
+CHECKED_PLACES, CHECKED_VALUES = (64, 512), 2**22  # for each site, and for all
+_ROUNDING = 1e-9
+# A function that is made of these has no spike that could hide between the checked places.
+_TAME = (
+    *(ps.Add, ps.Sub, ps.Mul, ps.TrueDiv, ps.Neg, ps.Sqr, ps.Pow, ps.Log, ps.Log1p, ps.Cast),
+    *(ps.Identity, ps.Second, ps.Switch, ps.LogicalComparison, ps.BinaryBitOp, ps.Invert),
+    *(ps.IsNan, ps.IsInf),
+)
+
+
+def _tables(factor: Factor) -> list[Table]:
+    if isinstance(factor, Link):
+        return [totals.table for _, totals in factor.totals]
+    return [x.table for x in factor.totals] if isinstance(factor, Quadratic) else [factor.table]  # type: ignore[union-attr]
+
+
+def _parameters(factors: list[Factor]) -> list[Parameter]:
+    found: dict[Parameter, np.ndarray] = {}
+    with_numbers(tuple(factors), lambda x: found.setdefault(x, x.value))
+    return list(found)
+
+
+def _is_tame(parameters: list[Parameter]) -> bool:
+    nodes = (var.owner for var in ancestors([x.expression for x in parameters]) if var.owner)
+    return all(isinstance(x.op.scalar_op, _TAME) for x in nodes if hasattr(x.op, "scalar_op"))
+
+
+def _is_polynomial(table: Table, found: np.ndarray, smooth: np.ndarray, matrix: np.ndarray) -> bool:
+    """Tell whether a table's values at other places are those that its nodes predict."""
+    predicted = table.values.value.astype(float)
+    for axis, sites in enumerate(table.sites):
+        if smooth[sites].any():
+            if not smooth[sites].all() or predicted.shape[axis] != len(series.NODES):
+                return False
+            predicted = np.moveaxis(np.tensordot(matrix, predicted, (1, axis)), 0, axis)
+    return bool(np.abs(predicted - found).max() <= _ROUNDING * np.abs(found).max() < np.inf)
+
+
+def _rounds(sites: int) -> Iterator[np.ndarray]:
+    """Yield sets of as many places as there are nodes. They crowd at the ends, and include 0."""
+    count = int(np.clip(CHECKED_VALUES / sites, *CHECKED_PLACES)) // len(series.NODES)
+    angles = np.arange(count * len(series.NODES)) - count * len(series.NODES) // 2
+    places = np.sin(np.pi * (angles + 0.5 * (angles < 0)) / len(angles))
+    yield from places.reshape(-1, count).T
+
+
+def interpolated_graph(model: pm.Model) -> FactorGraph | None:
+    """Return the graph of a model whose variables are all bounded, with `Latent.curves`.
+
+    The result is None unless continuous sites interact through polynomials of low degree, perhaps
+    inside links, and `series.fit_curves` matches their own terms.
+    """
+    graph = lower(model, places=series.NODES)
+    if graph.joint(General):
+        return None
+    joint = [factor for term in graph.terms if term.is_joint for factor in term.factors]
+    own = [factor for term in graph.terms if not term.is_joint for factor in term.factors]
+    tables = [(x, arity(f)) for f in joint for x in _tables(f) if is_symbolic(x.values)]
+    parameters, smooth = _parameters(graph.factors), np.append(~graph.discrete, False)
+    if set(_parameters(joint)) - {x.values for x, _ in tables} or not _is_tame(parameters):
+        return None
+
+    evaluate, columns = graph.evaluator([*graph.assumptions, *parameters]), []
+    continuous = [latent for latent in graph.latents if is_symbolic(latent.choices)]
+    for places in (rounds := list(_rounds(smooth.sum()))):
+        point = {x.name: x.support.centre + x.support.radius * places[:, None] for x in continuous}
+        with np.errstate(all="ignore"):
+            results = evaluate(point)
+            if not all(next(results) for _ in graph.assumptions):
+                return None
+            found = dict(zip(parameters, results, strict=True))
+            for table, sites in tables:
+                degree = series.MAX_DEGREE if sites > 1 else len(series.NODES) - 1
+                if not _is_polynomial(
+                    table, found[table.values], smooth, series.resampling(places, degree)
+                ):
+                    return None
+            singles = graph.single_site_terms(with_numbers(tuple(own), found.__getitem__))
+        columns.append(singles[smooth, : len(places)])
+    if (curves := series.fit_curves(np.concatenate(rounds), np.hstack(columns))) is None:
+        return None
+    parts = iter(np.split(curves, np.cumsum([latent.default.size for latent in continuous])))
+    graph = graph.at()
+    latents = (x if x.support.levels else replace(x, curves=next(parts)) for x in graph.latents)
+    return replace(graph, latents=tuple(latents))
