@@ -8,6 +8,7 @@ exact and cannot drift.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from pymc_strongrs.core.compiling import inlined, kernel
 from pymc_strongrs.kernels.native import reference_to, run_moves
@@ -70,8 +71,9 @@ class Lanes(NamedTuple):
     energies: np.ndarray  # (2, lanes): odd and even interactions
     cached: np.ndarray  # (tiles, lanes, TILE) dense fields
     totals: np.ndarray  # (rank, lanes)
-    block: np.ndarray  # (BLOCK, lanes): cached fields before a site's move, its change after
-    moves: np.ndarray  # (lanes, 2 * BLOCK + 1): count, then sites and changes
+    block: np.ndarray  # (BLOCK, lanes): cached fields before a site's move
+    changes: np.ndarray  # and its change
+    flipped: np.ndarray  # (lanes,), with a bit for each site of the block
     tuning: np.ndarray  # one flag, of no use here
 
 
@@ -93,7 +95,7 @@ def allocate(model: Couplings, values: np.ndarray, streams: np.ndarray) -> Lanes
         cached[tile] = spins[:sites].T.astype(float) @ columns
     return Lanes(
         spins,
-        streams.T.copy(),
+        lane_streams(streams),
         aligned_zeros((BLOCK, width)).view(np.float32),
         np.ones(width, np.float32),
         np.zeros(width),
@@ -101,7 +103,8 @@ def allocate(model: Couplings, values: np.ndarray, streams: np.ndarray) -> Lanes
         cached,
         np.zeros((len(model.curvature), width)),
         aligned_zeros((BLOCK, width)),
-        np.zeros((width, 2 * BLOCK + 1), np.int32),
+        aligned_zeros((BLOCK, width)),
+        aligned_zeros((2 * width,)).view(np.int64),
         np.zeros(1, bool),
     )
 
@@ -120,6 +123,13 @@ def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
     memory = np.zeros(size + 16, np.int32)
     skip = -memory.ctypes.data % 64 // 4
     return memory[skip : skip + size].reshape(shape)
+
+
+def lane_streams(streams: np.ndarray) -> np.ndarray:
+    """Return a copy of `LANES` random streams, with a lane for each."""
+    own = aligned_zeros((4, LANES)).view(np.uint32)
+    own[:] = streams.T
+    return own
 
 
 @inlined
@@ -175,10 +185,15 @@ def sparse_fields(model: Couplings, state: Lanes, turn: int, site: int, lanes: A
 def _dense_field(model: Couplings, state: Lanes, first: int, site: int, lanes: Any) -> Any:
     """Add the block's flips so far to the field that was cached before the block."""
     field = load(state.block, (site - first) * len(lanes), lanes)
-    row = model.dense[first // TILE, site, first % TILE :]
-    for earlier in range(site - first if len(lanes) > 1 else 0):
-        field = field + load(state.block, earlier * len(lanes), lanes) * row[earlier]
-    return field
+    row, other = model.dense[first // TILE, site, first % TILE :], full(lanes, np.int32(0))
+    # Changes that are yet to come are 0.
+    for start in range(0, site - first if len(lanes) > 1 else 0, 8):
+        for step in range(0, 8, 2):
+            at = np.uintp(start + step)
+            field = field + load(state.changes, at * len(lanes), lanes) * row[at]
+            at += np.uintp(1)
+            other = other + load(state.changes, at * len(lanes), lanes) * row[at]
+    return field + other
 
 
 @inlined
@@ -191,28 +206,25 @@ def _note_change(
         later = load(_LATER, BLOCK - (site - first), _BLOCK_LANES) * first_lane(change)
         fields = load(state.block, 0, _BLOCK_LANES) + load(model.dense, row, _BLOCK_LANES) * later
         store(state.block, 0, fields)
-    store(state.block, (site - first) * len(lanes), change)
+    store(state.changes, (site - first) * len(lanes), change)
+    before = load(state.flipped, 0, lanes)
+    store(state.flipped, 0, where(change != 0, before | (1 << np.intp(site - first)), before))
 
 
 @inlined
 def _open_block(state: Lanes, first: int, count: int) -> None:
     for lane in range(len(state.beta)):
-        cached = state.cached[first // TILE, lane, first % TILE :]
-        for site in range(count):
+        cached, state.flipped[lane] = state.cached[first // TILE, lane, first % TILE :], 0
+        for site in range(np.uintp(count)):
             state.block[site, lane] = cached[site]
+    for first in range(0, state.changes.size, LANES):
+        store(state.changes, first, full(STREAM_LANES, np.int32(0)))
 
 
 @inlined
-def _close_block(model: Couplings, state: Lanes, first: int, count: int) -> None:
+def _close_block(model: Couplings, state: Lanes, first: int) -> None:
     """Add the row of every site that flipped to its lane's cached fields."""
-    width, moves, sites = len(state.beta), state.moves, model.dense.shape[1]
-    for lane in range(width):
-        flips = 0
-        for site in range(count):
-            moves[lane, 1 + 2 * flips] = first + site
-            moves[lane, 2 + 2 * flips] = state.block[site, lane]
-            flips += state.block[site, lane] != 0
-        moves[lane, 0] = flips
+    width, sites = len(state.beta), model.dense.shape[1]
     for tile in range(len(model.dense)):
         for lane in range(width):
             if width > 1 and sites > _CACHED_SITES:  # each lane fetches a share of the next tile
@@ -221,9 +233,11 @@ def _close_block(model: Couplings, state: Lanes, first: int, count: int) -> None
                     prefetch(model.dense, ahead * TILE + lane * _SHARE + line)
             at = (tile * width + lane) * TILE
             fields = load(state.cached, at, TILE_LANES)
-            for flip in range(moves[lane, 0]):
-                row = (tile * sites + moves[lane, 1 + 2 * flip]) * TILE
-                fields = fields + load(model.dense, row, TILE_LANES) * moves[lane, 2 + 2 * flip]
+            flipped = state.flipped[lane]
+            while flipped:
+                site, flipped = np.uintp(trailing_zeros(flipped)), flipped & (flipped - 1)
+                row = (tile * sites + first + np.intp(site)) * TILE
+                fields = fields + load(model.dense, row, TILE_LANES) * state.changes[site, lane]
             store(state.cached, at, fields)
 
 
@@ -299,7 +313,7 @@ def sweep(model: Couplings, state: Lanes, lanes: Any) -> None:
                 _note_change(model, state, first, site, change, lanes)
             add_to_totals(model, state, site, change, lanes)
         if len(model.dense):
-            _close_block(model, state, first, count)
+            _close_block(model, state, first)
     store(state.single_energy, 0, single_energy)
     store(state.energies, 0, odd_energy)
     store(state.energies, width, even_energy)

@@ -10,7 +10,7 @@ import numpy as np
 
 from pymc_strongrs.core.compiling import inlined
 from pymc_strongrs.graph.series import MAX_DEGREE
-from pymc_strongrs.kernels.ising import LANES, STREAM_LANES, aligned_zeros
+from pymc_strongrs.kernels.ising import LANES, STREAM_LANES, aligned_zeros, lane_streams
 from pymc_strongrs.kernels.native import address_of, call
 from pymc_strongrs.kernels.vector import convert, full, load, log_ratio, multiply_add, pick, store
 
@@ -146,7 +146,7 @@ def allocate(model: Labels, states: np.ndarray, streams: np.ndarray) -> LabelLan
         wide,
         *np.split(wide[0], [2, 2 + totals]),
         np.zeros(values.shape, np.int8),
-        streams.T.copy(),
+        lane_streams(streams),
         np.ones(LANES, np.float32),
         np.ones((len(model.scale), LANES), np.float32),
         aligned_zeros((width, LANES)),

@@ -4,6 +4,8 @@ A discrete site's options are its values. A continuous site's are in ``state.opt
 one first. ``ref`` is a pointer to a `LabelGroup`.
 """
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from pymc_strongrs.kernels.label_model import (
     COMMIT,
     COMMIT_ROWS,
     FINE,
+    FORCE,
     PULL,
     RATE,
     RATE_ROWS,
@@ -73,9 +76,12 @@ def _rate_lookups(own: Lookups, state: LabelLanes, site: int, levels: int) -> No
             continue
         # Constant counts and bounds give each of these a loop without branches.
         one, small = np.intp(1), np.intp(LANES)
-        if own.largest > LANES:
+        if own.largest > 2 * LANES or (levels == 2 and own.largest > LANES):
             for first in range(1, levels):
                 _add_lookups(own, state, group, first, one, one - 1)
+        elif own.largest > LANES:
+            for first in range(1, levels, BLOCK):
+                _add_lookups(own, state, group, first, BLOCK * one, 2 * small)
         elif levels <= 3:
             _add_lookups(own, state, group, one, 2 * one, small)
         else:
@@ -151,9 +157,10 @@ def _rate_sums(ref: Any, site: int, count: int, smooth: bool) -> None:
             add(state.gain, 2 * value, pull * own.features[np.uintp(row), np.uintp(value)])
 
 
-def rate(ref: Any, site: int, count: int) -> None:
+@inlined
+def _rate(ref: Any, site: int, count: int, smooth: bool) -> None:
     """Fill ``state.gain`` with all but the links. A `commit` must follow."""
-    model, state, smooth = ref.model, ref.state, ref.model.levels[site] == FINE
+    model, state = ref.model, ref.state
     for option in range(count):
         own = every(model.tempered[np.uintp(site), np.uintp(option)])
         if smooth:
@@ -164,9 +171,10 @@ def rate(ref: Any, site: int, count: int) -> None:
     _rate_sums(ref, site, count, smooth)
 
 
-def commit(ref: Any, site: int, count: int) -> None:
+@inlined
+def _commit(ref: Any, site: int, count: int, smooth: bool) -> None:
     """Give the site that was rated last the option in ``state.choice``."""
-    model, state, smooth = ref.model, ref.state, ref.model.levels[site] == FINE
+    model, state = ref.model, ref.state
     old, option = row_of(state.values, site), row_of(state.choice, 0)
     held, new = old * 0 if smooth else old, option
     for other in range(count if smooth else 0):
@@ -192,7 +200,20 @@ def commit(ref: Any, site: int, count: int) -> None:
         run(ref, COMMIT_ROWS, site, count)
 
 
-def force(ref: Any, site: int, links: int) -> None:
+@functools.cache
+def routines(levels: int) -> dict[int, Callable]:
+    """Return the routines, with loops unrolled for sites of so many values, unless that is 0."""
+
+    def rate(ref: Any, site: int, count: int) -> None:
+        _rate(ref, site, levels or count, not levels and ref.model.levels[site] == FINE)
+
+    def commit(ref: Any, site: int, count: int) -> None:
+        _commit(ref, site, levels or count, not levels and ref.model.levels[site] == FINE)
+
+    return {RATE: rate, COMMIT: commit, FORCE: _force}
+
+
+def _force(ref: Any, site: int, links: int) -> None:
     """Give a site the value in ``state.choice``. Without ``links``, the score leaves them out."""
     model, state, count = ref.model, ref.state, np.intp(ref.model.levels[site])
     old, new = row_of(state.values, site), row_of(state.choice, 0)

@@ -3,6 +3,8 @@
 ``ref`` is a pointer to a `LabelGroup`.
 """
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -39,6 +41,7 @@ from pymc_strongrs.kernels.native import Box, address_of, call, invoke, referenc
 from pymc_strongrs.kernels.random import OVERSHOOT, fraction, next_bits
 from pymc_strongrs.kernels.vector import convert, full, multiply_add, reinterpret, where
 
+UNROLLED_LEVELS = (2, 3)
 REBUILD_EVERY = 64  # sweeps, which keeps rounding errors from adding up
 OPTIONS = 5  # of a continuous site at a time, its present value included
 WHOLE_SUPPORT_EVERY = 8  # visits to a continuous site, whatever its window
@@ -162,7 +165,8 @@ def _adapt(state: LabelLanes, site: int, chosen: Any) -> None:
     put(state.windows, site, where(window < 1, window, 1))
 
 
-def _sweep(ref: Any, _: int, __: int) -> None:
+@inlined
+def _sweep(ref: Any, levels: int) -> None:
     """Move every site in turn."""
     model, state = ref.model, ref.state
     state.sweeps[0] += 1
@@ -171,7 +175,7 @@ def _sweep(ref: Any, _: int, __: int) -> None:
     price = price_of(state)
     for turn in range(len(model.order)):
         site = np.intp(model.order[turn])
-        count, held = np.intp(model.levels[site]), row_of(state.values, site)
+        count, held = levels or np.intp(model.levels[site]), row_of(state.values, site)
         smooth = count == FINE
         if smooth:
             count, held = OPTIONS, held * 0
@@ -185,6 +189,14 @@ def _sweep(ref: Any, _: int, __: int) -> None:
         run(ref, COMMIT, site, count)
         if smooth and state.tuning[0] and not _looks_everywhere(state, site):
             _adapt(state, site, row_of(state.choice, 0))
+
+
+@functools.cache
+def _sweep_for(levels: int) -> Callable:
+    def sweep(ref: Any, _: int, __: int) -> None:
+        _sweep(ref, np.intp(levels))
+
+    return sweep
 
 
 def _score(ref: Any, _: int, __: int) -> None:
@@ -202,8 +214,10 @@ def _score(ref: Any, _: int, __: int) -> None:
 def start(model: Labels, state: LabelLanes) -> None:
     """Compile the routines that a model needs, and fill in the sums of freshly allocated lanes."""
     group, links = Box(LabelGroup(model, state, STREAM_LANES)), model.rows.links.tolist()
-    needed = {SWEEP: _sweep, REBUILD: _rebuild, SCORE: _score, FORCE: label_terms.force}
-    needed |= {RATE: label_terms.rate, COMMIT: label_terms.commit}
+    is_short = model.levels.min() == model.levels.max() in UNROLLED_LEVELS
+    levels = int(model.levels[0]) * is_short
+    needed = {SWEEP: _sweep_for(levels), REBUILD: _rebuild, SCORE: _score}
+    needed |= label_terms.routines(levels)
     needed |= {SLIDE: _slide} if len(model.scale) else {}
     needed |= {PULL: label_terms.product_pull} if len(model.sums.panels) else {}
     needed |= {RATE_ROWS: label_rows.rate, COMMIT_ROWS: label_rows.commit} if links else {}

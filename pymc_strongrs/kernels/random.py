@@ -15,7 +15,7 @@ from pymc_strongrs.kernels.vector import (
     where,
 )
 
-OVERSHOOT = 0.5  # minus the correlation of a free spin with itself one sweep later
+OVERSHOOT = 0.6  # minus the correlation of a free spin with itself one sweep later
 
 
 def seed_streams(rng: np.random.Generator, count: int) -> np.ndarray:
