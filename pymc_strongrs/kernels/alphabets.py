@@ -34,7 +34,7 @@ def price_at(beta: float) -> float:
 @inlined
 def uniform(ref: Any) -> float:
     """Draw from (0, 1)."""
-    return random.uniform(ref[0].stream)
+    return random.uniform(ref.stream)
 
 
 @inlined
@@ -52,56 +52,56 @@ def accepts(ref: Any, gain: float) -> bool:
 @inlined
 def levels_of(ref: Any, site: int) -> int:
     """Return the number of a site's values."""
-    return ref[0].problem.levels[site]
+    return ref.problem.levels[site]
 
 
 @inlined
 def allows(ref: Any, site: int, value: int) -> bool:
     """Tell whether a site may be given a value. No temperature lifts a single-site constraint."""
-    single = ref[0].choices.single
+    single = ref.choices.single
     if not 0 <= value < levels_of(ref, site):
         return False
-    return single[site, value] - single[site, ref[0].state[site]] > IMPOSSIBLE
+    return single[site, value] - single[site, ref.state[site]] > IMPOSSIBLE
 
 
 @inlined
 def score(ref: Any) -> Score:
     """Return the single-site terms, the interactions and the broken constraints."""
-    own = ref[0].scratch.cache.score
+    own = ref.scratch.cache.score
     return own[0], own[1], own[2]
 
 
 @inlined
 def gain(ref: Any, new: Any, old: Any) -> float:
     """Return the log of the ratio of two states' weights, from their scores."""
-    return new[0] - old[0] + ref[0].beta * (new[1] - old[1]) - ref[0].price * (new[2] - old[2])
+    return new[0] - old[0] + ref.beta * (new[1] - old[1]) - ref.price * (new[2] - old[2])
 
 
 @helper
 def evaluate(ref: Any, state: np.ndarray, cache: Cache) -> None:
     """Fill a cache from nothing but a state."""
-    terms.evaluate(ref[0], state, cache)
+    terms.evaluate(ref, state, cache)
 
 
 @helper
 def rate(ref: Any, site: int, first: int, last: int, step: int) -> None:
     """Do as `terms.rate`, for a range of values."""
-    terms.rate(ref[0], site, range(first, last, step))
+    terms.rate(ref, site, range(first, last, step))
 
 
 @helper
 def force(ref: Any, site: int, value: int) -> None:
     """Give a site a value that it `allows`."""
-    old: Any = np.intp(ref[0].state[site])
+    old: Any = np.intp(ref.state[site])
     if value != old:
         rate(ref, site, min(old, value), max(old, value) + 1, abs(value - old))
-        terms.move(ref[0], site, value)
+        terms.move(ref, site, value)
 
 
 @helper
 def trade(ref: Any, sites: np.ndarray) -> None:
     """Exchange the state of some sites with the trial state."""
-    state, trial = ref[0].state, ref[0].scratch.trial_state
+    state, trial = ref.state, ref.scratch.trial_state
     for site in sites:
         value, trial[site] = trial[site], state[site]
         force(ref, site, np.intp(value))
@@ -140,7 +140,7 @@ def choose(ref: Any, odds: np.ndarray, reflected: int) -> int:
 @helper
 def heat_bath(ref: Any, beta: float, shares: np.ndarray, backwards: bool) -> None:
     """Redraw each site in turn from its conditional law; with ``shares``, only with that chance."""
-    chain, price = ref[0], price_at(beta)
+    chain, price = ref, price_at(beta)
     single, rated, sites = chain.choices.single, chain.scratch.gain, len(chain.problem.levels)
     # Candidates for a continuous site are in order, so reflecting them speeds up mixing.
     reflects = len(chain.problem.choices.single) > 1 and chain.scratch.sweep[0] > 0
@@ -169,7 +169,7 @@ def heat_bath(ref: Any, beta: float, shares: np.ndarray, backwards: bool) -> Non
 @inlined
 def sweep(ref: Any, shares: np.ndarray) -> None:
     """Do as `heat_bath`, at the chain's temperature."""
-    heat_bath(ref, ref[0].beta, shares, False)
+    heat_bath(ref, ref.beta, shares, False)
 
 
 @inlined
@@ -198,12 +198,12 @@ def walk(ref: Any, sites: np.ndarray, out: np.ndarray) -> bool:
             force(ref, sites[earlier], first)
         number, stride = 0, 1
         for site in sites:
-            number += stride * ref[0].state[site]
+            number += stride * ref.state[site]
             stride *= levels_of(ref, site)
         out[number] = gain(ref, score(ref), start)
         following = -1
         for place in range(len(sites)):
-            following = _next_allowed(ref, sites[place], ref[0].state[sites[place]] + 1)
+            following = _next_allowed(ref, sites[place], ref.state[sites[place]] + 1)
             if following >= 0:
                 break
         if following < 0:
@@ -222,13 +222,13 @@ def force_number(ref: Any, sites: np.ndarray, number: int) -> None:
 @inlined
 def is_heated(ref: Any) -> bool:
     """Tell whether the chain is hotter than the posterior."""
-    return ref[0].beta < 1
+    return ref.beta < 1
 
 
 @inlined
 def value_at(ref: Any, site: int) -> Any:
     """Return a site's state."""
-    return np.intp(ref[0].state[site])
+    return np.intp(ref.state[site])
 
 
 @inlined
@@ -252,7 +252,7 @@ def settle_pair(ref: Any, one: int, two: int, first: int, second: int, accepted:
 
 @inlined
 def _swapped(ref: Any, site: int, one: int, two: int) -> int:
-    value = ref[0].state[site]
+    value = ref.state[site]
     if two == REVERSE:
         return levels_of(ref, site) - 1 - value
     return two if value == one else one if value == two else value
@@ -267,17 +267,17 @@ def swap_is_due(ref: Any, sites: np.ndarray, outside: bool) -> bool:
 @helper
 def try_swap(ref: Any, sites: np.ndarray, outside: bool, one: int, two: int) -> float:
     """Return the gain of swapping two labels at some sites, or at all those ``outside`` them."""
-    before, scratch = score(ref), ref[0].scratch
+    before, scratch = score(ref), ref.scratch
     trial, listed = scratch.trial_state, 0
     for turn in range(len(trial) - 1 if outside else len(sites)):
         site = turn if outside else sites[turn]
         spared = outside and listed < len(sites) and sites[listed] == site
         listed += spared
-        value = ref[0].state[site] if spared else _swapped(ref, site, one, two)
-        trial[site] = value if outside else ref[0].state[site]
+        value = ref.state[site] if spared else _swapped(ref, site, one, two)
+        trial[site] = value if outside else ref.state[site]
         if not (spared or allows(ref, site, value)):
             for other in sites[: 0 if outside else len(sites)]:
-                trial[other] = ref[0].state[other]
+                trial[other] = ref.state[other]
             return -np.inf
     if outside:
         evaluate(ref, trial, scratch.trial)
@@ -290,7 +290,7 @@ def try_swap(ref: Any, sites: np.ndarray, outside: bool, one: int, two: int) -> 
 @helper
 def settle_swap(ref: Any, sites: np.ndarray, outside: bool, accepted: bool) -> None:
     """Keep or undo the swap that was tried last."""
-    chain = ref[0]
+    chain = ref
     if outside and accepted:
         for site in range(len(chain.state)):
             chain.state[site] = chain.scratch.trial_state[site]
@@ -344,7 +344,7 @@ def advance(
         ref = reference_to(
             chain_of(problem, scratch, number, state, streams[replica], np.float64(betas[replica]))
         )
-        evaluate(ref, state, scratch.cache)
+        evaluate(ref, state, ref.scratch.cache)
         for draw in range(scores.shape[1]):
             for turn in range(sweeps):
                 scratch.sweep[0] = turn
@@ -371,7 +371,7 @@ def tabulate(
     Those states are left in ``state``, and their score in the cache.
     """
     ref = reference_to(chain_of(problem, scratch, 0, state, stream, 1.0))
-    evaluate(ref, state, scratch.cache)
+    evaluate(ref, state, ref.scratch.cache)
     for component in range(len(start) - 1):
         own = sites[start[component] : start[component + 1]]
         weights = out[first_state[component] : first_state[component + 1]]
@@ -388,7 +388,7 @@ def tabulate(
                     force_number(ref, own, best)
         for number in range(len(weights)):
             weights[number] -= top if top > -np.inf else 0.0
-    evaluate(ref, state, scratch.cache)
+    evaluate(ref, state, ref.scratch.cache)
 
 
 def advance_boxed(arguments: Any) -> None:

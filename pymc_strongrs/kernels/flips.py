@@ -7,7 +7,7 @@ import numpy as np
 from pymc_strongrs.core.compiling import helper, inlined
 from pymc_strongrs.kernels import ising
 from pymc_strongrs.kernels.alphabets import SWAP_RATE
-from pymc_strongrs.kernels.ising import TILE, TILE_LANES, Group
+from pymc_strongrs.kernels.ising import TILE, TILE_LANES
 from pymc_strongrs.kernels.random import next_bits
 from pymc_strongrs.kernels.vector import any_lane, convert, first_lane, full, load, store, where
 
@@ -15,7 +15,7 @@ from pymc_strongrs.kernels.vector import any_lane, convert, first_lane, full, lo
 @inlined
 def sweep(ref: Any, shares: np.ndarray) -> None:
     """Offer every spin in turn a flip."""
-    model, state, lanes = ref[0]
+    model, state, lanes = ref.model, ref.state, ref.lanes
     ising.sweep(model, state, lanes)
 
 
@@ -28,7 +28,7 @@ def below(ref: Any, count: int) -> int:
 @inlined
 def accepts(ref: Any, gain: Any) -> Any:
     """Decide on a move in each lane."""
-    _, state, lanes = ref[0]
+    state, lanes = ref.state, ref.lanes
     ising.draw_noise(state, len(lanes))
     return load(state.noise, 0, lanes) < convert(gain, np.float32)
 
@@ -40,15 +40,15 @@ def swap_is_due(ref: Any, sites: np.ndarray, outside: bool) -> bool:
 
 
 @inlined
-def _energy(group: Group, single: Any, interactions: Any) -> Any:
-    model, state, lanes = group
+def _energy(ref: Any, single: Any, interactions: Any) -> Any:
+    model, state, lanes = ref.model, ref.state, ref.lanes
     return single + interactions * convert(load(state.beta, 0, lanes), np.float64) * model.scale[0]
 
 
 @helper
 def _flip(ref: Any, site: int, sign: Any) -> Any:
     """Multiply one spin by a sign in each lane, and return the gain."""
-    model, state, lanes = group = ref[0]
+    model, state, lanes = ref.model, ref.state, ref.lanes
     width, spin = len(lanes), convert(ising.spin_at(state, site, lanes), np.int32)
     odd, even = ising.sparse_fields(model, state, np.uintp(model.turn[site]), site, lanes)
     if len(model.dense):
@@ -70,7 +70,7 @@ def _flip(ref: Any, site: int, sign: Any) -> Any:
         couplings = load(model.dense, (row // width * len(model.fields) + site) * TILE, TILE_LANES)
         fields = load(state.cached, row * TILE, TILE_LANES)
         store(state.cached, row * TILE, fields + couplings * state.block[0, row % width])
-    return _energy(group, single, step * (convert(odd + even, np.float64) * model.unit + low_rank))
+    return _energy(ref, single, step * (convert(odd + even, np.float64) * model.unit + low_rank))
 
 
 @inlined
@@ -79,20 +79,20 @@ def try_swap(ref: Any, sites: np.ndarray, outside: bool, one: int, two: int) -> 
 
     The second is the first followed by the mirror image, in which only the odd terms differ.
     """
-    model, state, lanes = group = ref[0]
+    model, state, lanes = ref.model, ref.state, ref.lanes
     gain = full(lanes, 0.0)
     for site in sites:
         gain = gain + _flip(ref, site, full(lanes, np.int32(-1)))
     if outside:
         odd = convert(load(state.energies, 0, lanes), np.float64) * model.unit
-        gain = gain - 2 * _energy(group, load(state.single_energy, 0, lanes), odd)
+        gain = gain - 2 * _energy(ref, load(state.single_energy, 0, lanes), odd)
     return gain
 
 
 @inlined
 def settle_swap(ref: Any, sites: np.ndarray, outside: bool, accepted: Any) -> None:
     """Keep or undo, in each lane, the flip that was tried last."""
-    model, state, lanes = ref[0]
+    model, state, lanes = ref.model, ref.state, ref.lanes
     width = len(lanes)
     for site in sites:
         _flip(ref, site, where(accepted, full(lanes, np.int32(1)), -1))
@@ -120,13 +120,13 @@ def is_heated(ref: Any) -> bool:
 @inlined
 def value_at(ref: Any, site: int) -> Any:
     """Return a site's state, 0 or 1, in every lane."""
-    return (convert(ising.spin_at(ref[0].state, site, ref[0].lanes), np.int32) + 1) >> 1
+    return (convert(ising.spin_at(ref.state, site, ref.lanes), np.int32) + 1) >> 1
 
 
 @inlined
 def _set(ref: Any, site: int, value: Any, chosen: Any) -> Any:
     differs = chosen & (value != value_at(ref, site))
-    return _flip(ref, site, where(differs, full(ref[0].lanes, np.int32(-1)), 1))
+    return _flip(ref, site, where(differs, full(ref.lanes, np.int32(-1)), 1))
 
 
 @inlined

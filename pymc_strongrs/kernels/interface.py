@@ -9,9 +9,9 @@ from typing import Any
 
 from numba.extending import overload
 
-from pymc_strongrs.kernels import alphabets, flips, label_model, label_swaps
+from pymc_strongrs.kernels import alphabets, flips, ising, label_model, label_swaps
 
-_KERNELS = {alphabets.Chain: alphabets, flips.Group: flips, label_model.LabelGroup: label_swaps}
+_KERNELS = {alphabets.Chain: alphabets, ising.Group: flips, label_model.LabelGroup: label_swaps}
 
 
 def _in_each_kernel(name: str) -> Callable:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate
@@ -13,6 +13,8 @@ from numba.extending import infer_getattr, intrinsic, lower_getattr_generic
 from pymc_strongrs.core.compiling import inlined, kernel
 
 BOX_WORDS = 1024  # room for a tuple of about 100 arrays
+
+binding.initialize_native_asmparser()
 
 
 @intrinsic
@@ -57,7 +59,10 @@ def reference_to(_: Any, value: Any) -> Any:
     """Copy a value to the calling function's stack, and return a pointer to it."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return cgutils.alloca_once_value(builder, args[0])
+        pointer = cgutils.alloca_once_value(builder, args[0])
+        # Hiding where it comes from keeps the reads of its fields after this write.
+        kind = ir.FunctionType(pointer.type, [pointer.type])
+        return builder.asm(kind, "", "=r,0,~{memory}", [pointer], side_effect=True)
 
     return types.CPointer(value)(value), emit
 
@@ -66,8 +71,7 @@ def reference_to(_: Any, value: Any) -> Any:
 class _Fields(AttributeTemplate):
     """Let a pointer to a named tuple give its fields, and pointers to those that are such tuples.
 
-    Large tuples compile many times faster this way than by value. The tuple must not change while
-    the function runs, so this is for code that is called by address.
+    Large tuples compile many times faster this way than by value. The tuple must not change.
     """
 
     key = types.CPointer

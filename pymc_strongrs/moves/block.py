@@ -28,7 +28,7 @@ def update(move: Any, chain: Any) -> None:
     for block in range(len(blocks.states)):
         if uniform(chain) < blocks.share[block]:
             sites = blocks.sites[blocks.start[block] : blocks.start[block + 1]]
-            odds = chain[0].scratch.work[: blocks.states[block]]
+            odds = chain.scratch.work[: blocks.states[block]]
             if walk(chain, sites, odds):
                 force_number(chain, sites, choose(chain, odds, -1))
 

@@ -28,8 +28,8 @@ class Ladder(NamedTuple):
 
 def update(move: Any, chain: Any) -> None:
     """Make one excursion, and go back to the start unless it is accepted."""
-    betas, state, saved = move[0].betas, chain[0].state, chain[0].scratch.trial_state
-    if chain[0].beta < 1 or score(chain)[2]:
+    betas, state, saved = move[0].betas, chain.state, chain.scratch.trial_state
+    if chain.beta < 1 or score(chain)[2]:
         return
     for site in range(len(state)):
         saved[site] = state[site]
@@ -43,7 +43,7 @@ def update(move: Any, chain: Any) -> None:
     if not np.log(uniform(chain)) < gain:
         for site in range(len(state)):
             state[site] = saved[site]
-    evaluate(chain, state, chain[0].scratch.cache)
+    evaluate(chain, state, chain.scratch.cache)
 
 
 class Excursion(Move):

@@ -68,7 +68,7 @@ def _belief(chain: Any, node: int, site: int) -> slice:
 @helper
 def _filter(move: Any, ref: Any, first: int, last: int) -> None:
     """Give each node the log-weights of its values, with all that hangs below it summed over."""
-    trees, chain = move[0], ref[0]
+    trees, chain = move[0], ref
     rated, price = chain.scratch.gain, min(chain.price, MAX_PRICE)
     for node in range(first, last):
         site = trees.sites[node]
@@ -99,7 +99,7 @@ def _filter(move: Any, ref: Any, first: int, last: int) -> None:
 @helper
 def _descend(move: Any, ref: Any, first: int, last: int, path: np.ndarray, draws: bool) -> float:
     """Return the log-probability of proposing ``path``, after drawing it if asked."""
-    trees, chain, total = move[0], ref[0], 0.0
+    trees, chain, total = move[0], ref, 0.0
     for node in range(first, last):
         site, parent = trees.sites[node], trees.parent[node]
         belief = chain.scratch.work[_belief(chain, node, site)]
@@ -117,7 +117,7 @@ def _descend(move: Any, ref: Any, first: int, last: int, path: np.ndarray, draws
 
 def update(move: Any, chain: Any) -> None:
     """Redraw each tree."""
-    trees, state, trial = move[0], chain[0].state, chain[0].scratch.trial_state
+    trees, state, trial = move[0], chain.state, chain.scratch.trial_state
     for tree in range(len(trees.exact)):
         start, stop, exact = trees.start[tree], trees.start[tree + 1], trees.exact[tree]
         length = stop - start if exact else 1 + int((2 * (stop - start)) ** uniform(chain))

@@ -33,13 +33,13 @@ def _leaning(number: int, shift: float) -> float:
 @inlined
 def _fill_odds(ref: Any, site: int, leaning: float, odds: np.ndarray) -> None:
     for value in range(len(odds)):
-        odds[value] = ref[0].choices.single[site, value] + leaning * value / max(len(odds) - 1, 1)
+        odds[value] = ref.choices.single[site, value] + leaning * value / max(len(odds) - 1, 1)
 
 
 @helper
 def _log_ratio(ref: Any, sites: np.ndarray, shift: float) -> float:
     """Return the log of the chance to offer the present state, over that of the trial state."""
-    state, scratch = ref[0].state, ref[0].scratch
+    state, scratch = ref.state, ref.scratch
     back, there = scratch.work[:LEANINGS], scratch.work[LEANINGS : 2 * LEANINGS]
     for number in range(LEANINGS):
         back[number], there[number], leaning = 0.0, 0.0, _leaning(number, shift)
@@ -54,7 +54,7 @@ def _log_ratio(ref: Any, sites: np.ndarray, shift: float) -> float:
 
 def update(move: Any, chain: Any) -> None:
     """Make one offer in each tie."""
-    sets, scratch = move[0], chain[0].scratch
+    sets, scratch = move[0], chain.scratch
     for tie in range(len(sets.start) - 1):
         sites, shift = sets.sites[sets.start[tie] : sets.start[tie + 1]], uniform(chain)
         leaning = _leaning(int(LEANINGS * uniform(chain)), shift)

@@ -27,7 +27,7 @@ class Laws(NamedTuple):
 def update(move: Any, chain: Any) -> None:
     """Redraw each component. The tables hold for the posterior alone, so not in a heated chain."""
     laws = move[0]
-    for law in range(len(laws.start) - 1 if chain[0].beta == 1 else 0):
+    for law in range(len(laws.start) - 1 if chain.beta == 1 else 0):
         low, high = laws.first_state[law], laws.first_state[law + 1] - 1
         threshold = uniform(chain) * laws.weights[high]
         if not threshold > 0:

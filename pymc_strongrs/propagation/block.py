@@ -7,7 +7,8 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-BARRED = -1e9  # the lowest message: finite, so that it can be taken out of a belief again
+from pymc_strongrs.kernels.messages import normalise
+
 MAX_STATES = 4096  # of some sites that are tabulated together
 MAX_ENTRIES = 2**27  # in the arrays of one block
 
@@ -40,10 +41,10 @@ class Block(ABC):
 
 
 def probabilities(beliefs: np.ndarray) -> np.ndarray:
-    """Normalise beliefs."""
-    by_value = np.ascontiguousarray(beliefs.T)  # NumPy is slow along a short last axis
-    weights = np.exp(by_value - by_value.max(axis=0))
-    return (weights / weights.sum(axis=0)).T
+    """Normalise beliefs. NumPy would be slow along their short last axis."""
+    weights = np.empty(beliefs.shape)
+    normalise(np.ascontiguousarray(beliefs, float), weights, weights.ravel())
+    return weights
 
 
 def moments(beliefs: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,8 @@ import numba
 import numpy as np
 from scipy.special import log_softmax
 
-from pymc_strongrs.propagation.block import BARRED, Block
+from pymc_strongrs.kernels.messages import BARRED
+from pymc_strongrs.propagation.block import Block
 from pymc_strongrs.propagation.sums import ROUNDING, Sums
 from pymc_strongrs.propagation.tables import cavities
 

@@ -8,7 +8,8 @@ from scipy.special import entr
 
 from pymc_strongrs.graph.factor_graph import FactorGraph, Term
 from pymc_strongrs.graph.factors import IMPOSSIBLE, General, Link, Quadratic, Tables, arity
-from pymc_strongrs.propagation.block import BARRED, Block, Unsupported, probabilities
+from pymc_strongrs.kernels.messages import BARRED
+from pymc_strongrs.propagation.block import Block, Unsupported, probabilities
 from pymc_strongrs.propagation.couplings import split_couplings
 from pymc_strongrs.propagation.links import read_link
 from pymc_strongrs.propagation.merging import merge
@@ -82,7 +83,7 @@ class Network:
 
     def _advance(self, beliefs: np.ndarray, step: float, in_turn: bool) -> np.ndarray:
         """Update all messages once, and return the new beliefs."""
-        new = sum((x.update(beliefs, step, in_turn) for x in self._blocks), self._local.copy())
+        new = sum((x.update(beliefs, step, in_turn) for x in self._blocks), self._local)
         for block in self._blocks:
             new = block.settle(new)
         return new
@@ -105,8 +106,8 @@ class Network:
             least, waited = (change, 0) if change < least else (least, waited + 1)
             if waited == PATIENCE:
                 longest, least = max(longest * SHRINK, LEAST_STEP**0.5), np.inf
-            sizes = np.linalg.norm(moved) * np.linalg.norm(previous)
-            reverses, previous = np.sum(moved * previous) < REVERSAL * sizes, moved
+            sizes = (np.vdot(moved, moved) * np.vdot(previous, previous)) ** 0.5
+            reverses, previous = np.vdot(moved, previous) < REVERSAL * sizes, moved
             step = min(max(step * (SHRINK if reverses else GROWTH), LEAST_STEP), longest)
 
     def log_evidence(self, beliefs: np.ndarray) -> float:

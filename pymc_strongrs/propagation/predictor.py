@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import logsumexp
 
-from pymc_strongrs.propagation.block import BARRED, Block, Unsupported, moments, parabola
+from pymc_strongrs.kernels.messages import BARRED
+from pymc_strongrs.propagation.block import Block, Unsupported, moments, parabola
 from pymc_strongrs.propagation.quadrature import Quadrature
 from pymc_strongrs.propagation.sums import Sums
 from pymc_strongrs.propagation.tables import cavities
