@@ -17,7 +17,7 @@ _ROUNDING = 1e-12
 
 
 class Product(NamedTuple):
-    """Element e is ``weight[e]`` times, for each slot, ``features[slot][state[sites[slot][e]]]``."""
+    """Element e is ``weight[e]`` times each slot's ``features[slot][state[sites[slot][e]]]``."""
 
     sites: tuple[np.ndarray, ...]
     features: list[np.ndarray]

@@ -21,7 +21,7 @@ class Batches(NamedTuple):
     first_weight: np.ndarray  # of each batch
     weights: np.ndarray  # (entries, lanes)
     spans: np.ndarray  # (batches, lanes, 2) in `logs`
-    logs: np.ndarray
+    logs: np.ndarray  # of the weights, whose peak in each table is 1
 
 
 class Work(NamedTuple):
@@ -103,12 +103,14 @@ def update(
     step: float,
     in_turn: bool,
     sent: np.ndarray,
+    normalisers: np.ndarray,
     work: Work,
     lanes: Any,
 ) -> None:
     """Move the ``messages`` (slots, values * lanes) of some batches, and add them up in ``sent``.
 
-    With ``in_turn`` the beliefs follow each batch.
+    With ``in_turn`` the beliefs follow each batch. ``normalisers`` (batches, lanes), unless it is
+    empty, gets the log of each table's sum under its cavity weights, whose peaks are 1.
     """
     width = np.uintp(len(lanes))
     for turn, batch in enumerate(order):
@@ -123,9 +125,9 @@ def update(
                 for lane in range(width):
                     at = value * width + lane
                     cavity[at] = beliefs[sites[lane], value] - old[at]
-            _below_peak(cavity, count, chance, lanes)
+            _below_peak(cavity, count, cavity, lanes)
             for at in range(np.uintp(count) * width):
-                chance[at] = exp(chance[at])
+                chance[at] = exp(cavity[at])
         least = _contract(tables.weights[tables.first_weight[batch] :], counts, work, lanes)
         for slot, count in enumerate(counts):
             out = work.out[slot]
@@ -135,6 +137,11 @@ def update(
             if lane_of(least, lost) < _TINY:
                 low, high = tables.spans[batch, lost]
                 _in_logs(tables.logs[low:high], counts, work, lost, len(lanes))
+        for own in range(len(lanes) if len(normalisers) else 0):
+            total = -np.inf
+            for place in range(own, counts[0] * len(lanes), len(lanes)):
+                total = np.logaddexp(total, work.cavity[0, place] + work.out[0, place])
+            normalisers[batch, own] = total
 
         is_last = turn >= len(order) - len(tables.first_weight)
         for slot, count in enumerate(counts):

@@ -3,7 +3,7 @@
 They cost the same whatever the formula, and are used only if they match it everywhere.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,13 +15,14 @@ from pymc_strongrs.graph.predictors import Reach
 WINDOW = 32  # pieces, which fit in registers
 PLACE_BITS = 30  # of a predictor in fixed point
 PIECE_COUNTS = (32, 64, 128, 256, 512)
-DEGREES = (-1, 0, 1, 5, 7)
+DEGREES = (-1, 0, 1, 5, 7, 9, 11)
 TOLERANCE = 2e-6  # nats, and as much again for each nat below the row's best value
-MAX_VALUE = 2.0**12  # nats, within the window
+MAX_VALUE = 2.0**14  # nats, within the window
 MAX_PIECES = 2**17  # for all kinds of row, which differ in their arguments
 DEPTH_PER_STEP, MAX_DEPTH_PER_PIECE = 3.0, 64.0  # counted as further broken constraints
 _CHECKED = np.linspace(-0.5, 0.5, 25) * (1 - 1e-6)  # places within a piece
 _SCANNED, _BISECTIONS, _TRIED_STATES = 256, 48, 32
+_LOST, _MAX_NOISY_PIECES = 38.0, 2**10  # nats, below which 1 - p is 0
 _TIE = 1e-9  # of a piece: a predictor this close to a jump could land on either side
 
 
@@ -133,14 +134,32 @@ def _table(
         return None, False
     slack = TOLERANCE * (1 + np.abs(best - wanted))
     jumps = np.abs(wanted[1:, 0] - wanted[:-1, -1]) > 10 * slack[1:, 0]
-    for degree in DEGREES:
-        nodes = np.cos(np.pi * (np.arange(degree + 1) + 0.5) / max(degree + 1, 1)) / 2
-        found = np.linalg.inv(np.vander(nodes)) @ np.where(broken[:, None], 0, within(nodes))
+    for found, allowed in _attempts(
+        lambda x: np.where(broken[:, None], 0, within(x)), wanted, best, slack
+    ):
         found = found.astype(np.float32)
-        if (np.abs(np.vander(_CHECKED, degree + 1) @ found - wanted) <= slack).all():
+        if (np.abs(np.vander(_CHECKED, found.shape[1]) @ found - wanted) <= allowed).all():
             table = np.concatenate([_depth(broken, steps), found], axis=1, dtype=np.float32)
             return table.T, bool(jumps.any() or broken.any())
     return None, False
+
+
+def _attempts(
+    within: Callable, wanted: np.ndarray, best: np.ndarray, slack: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield coefficients of shape (pieces, powers, kinds), and the errors that they may have."""
+    for degree in DEGREES:
+        nodes = np.cos(np.pi * (np.arange(degree + 1) + 0.5) / max(degree + 1, 1)) / 2
+        yield np.linalg.inv(np.vander(nodes)) @ within(nodes), slack
+    # Where a model computes a small probability as 1 - p, its own logarithm is rounding noise.
+    noise = np.where(best - wanted < _LOST, 2.0**-50 * np.exp(best - wanted), 0)
+    if wanted[:, 0].size <= _MAX_NOISY_PIECES:
+        weights = (1 / (slack + noise)).swapaxes(1, 2)[..., None]
+        solve = np.linalg.pinv(np.vander(_CHECKED, 8) * weights)
+        yield (
+            (solve @ (wanted.swapaxes(1, 2)[..., None] * weights))[..., 0].swapaxes(1, 2),
+            slack + noise,
+        )
 
 
 def _depth(broken: np.ndarray, steps: np.ndarray) -> np.ndarray:

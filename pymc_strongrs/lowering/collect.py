@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 import pytensor.scalar as ps
+from scipy import sparse
 
 from pymc_strongrs.graph.factors import Factor, Tables
-from pymc_strongrs.graph.matrices import DENSE_FRACTION, product, selection
+from pymc_strongrs.graph.matrices import DENSE_FRACTION, entries_of, product, row_counts, selection
 from pymc_strongrs.graph.parameters import (
     Known,
     compact,
@@ -28,10 +29,12 @@ from pymc_strongrs.lowering.forms import (
     Mapped,
     Value,
     apply,
+    broadcast,
     dtype_of,
     has_sums,
     is_known,
     leaves,
+    moved,
     shape_of,
     tabulate,
 )
@@ -46,6 +49,7 @@ from pymc_strongrs.lowering.tables import (
 )
 
 MAX_EXPANDED_WEIGHT = 2.0**21  # the terms of a heavier square would cancel to too few digits
+MAX_DISTRIBUTED = 2**24  # terms
 
 type Shape = tuple[int, ...]
 
@@ -222,6 +226,14 @@ def _monomial(
             except Unsupported:
                 pass
         atoms = _by_site(tables)  # with long alphabets, a quadratic form can still serve
+    sums = [x for x in atoms if has_sums(x)]
+    if (
+        len(sums) == 1
+        and isinstance(sums[0], Mapped)
+        and (len(atoms) > 2 or not _is_affine(sums[0]))
+    ):
+        others = tuple(x for x in atoms if x is not sums[0])
+        return _distributed(sums[0], others, weight, shape, findings)
     if len(atoms) != 2:
         raise Unsupported("a product is neither a table nor a quadratic form")
     left = affine(atoms[0], shape)
@@ -233,6 +245,38 @@ def _monomial(
         if is_symbolic(offset) or offset.any():
             factors += collect(other, times(weight, offset), shape, findings)
     return factors + collect(times(*offsets), times(weight, -1.0), shape, findings)
+
+
+def _is_affine(value: Value) -> bool:
+    """Tell whether a value is a sum of functions of one site each."""
+    if isinstance(value, Mapped):
+        return _is_affine(value.inner)
+    if isinstance(value, Expression):
+        terms = polynomial(value)
+        if value not in (atom for atoms in terms for atom in atoms) and max(map(len, terms)) < 2:
+            return all(_is_affine(atom) for atoms in terms for atom in atoms)
+    tables = [x for x in leaves(value) if not is_known(x)]
+    return not has_sums(value) and len(merge_sites(tables)[0]) <= 1  # type: ignore[arg-type]
+
+
+def _distributed(
+    total: Mapped, others: tuple[Value, ...], weight: Known, shape: Shape, findings: Findings
+) -> list[Factor]:
+    """Multiply each summand of a sum by some other values, as in ``((J @ s) @ s) @ s``."""
+    if is_symbolic(total.matrix):
+        raise Unsupported("a product of three or more sums has weights that move")
+    rows = np.broadcast_to(total.row, shape).reshape(-1, 1)
+    if row_counts(total.matrix)[rows].sum() > MAX_DISTRIBUTED:
+        raise Unsupported("a product of sums has too many terms")
+    entries = entries_of(
+        product(selection(rows, total.matrix.shape[0]), sparse.csr_array(total.matrix))
+    )
+    parts = [moved(broadcast(x, shape), lambda x: np.take(x, entries.row)) for x in others]
+    parts.append(moved(total.inner, lambda x: np.take(x, entries.column)))
+    if np.size(weight) > 1:
+        weight = np.ravel(np.broadcast_to(weight, shape))[entries.row]
+    whole = Expression(entries.row.shape, ps.mul, tuple(parts), "float64")
+    return collect(whole, times(np.ravel(weight), entries.data), whole.shape, findings)
 
 
 def _nonlinear(value: Expression, weight: Known, shape: Shape, findings: Findings) -> list[Factor]:

@@ -6,6 +6,7 @@ Beliefs and messages are arrays of logarithms, of shape (sites, values) and not 
 from abc import ABC, abstractmethod
 
 import numpy as np
+from scipy.special import logsumexp
 
 from pymc_strongrs.kernels.messages import normalise
 
@@ -45,6 +46,13 @@ def probabilities(beliefs: np.ndarray) -> np.ndarray:
     weights = np.empty(beliefs.shape)
     normalise(np.ascontiguousarray(beliefs, float), weights, weights.ravel())
     return weights
+
+
+def cavities(beliefs: np.ndarray, sent: np.ndarray) -> tuple[np.ndarray, float]:
+    """Return normalised cavity beliefs, and the summed divergence of the beliefs from them."""
+    beliefs = beliefs - logsumexp(beliefs, axis=1, keepdims=True)
+    shift = logsumexp(beliefs - sent, axis=1, keepdims=True)
+    return beliefs - sent - shift, np.sum(probabilities(beliefs) * sent) + shift.sum()
 
 
 def moments(beliefs: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

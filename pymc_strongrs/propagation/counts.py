@@ -9,9 +9,8 @@ import numpy as np
 from scipy.special import log_softmax
 
 from pymc_strongrs.kernels.messages import BARRED
-from pymc_strongrs.propagation.block import Block
+from pymc_strongrs.propagation.block import Block, cavities
 from pymc_strongrs.propagation.sums import ROUNDING, Sums
-from pymc_strongrs.propagation.tables import cavities
 
 SHORT_RANGE = 128  # a sum with no more values is always followed exactly
 MAX_WORK = 2**24  # and so are longer ones, up to this many sites times values in all

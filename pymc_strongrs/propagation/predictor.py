@@ -8,10 +8,15 @@ from scipy import sparse
 from scipy.special import logsumexp
 
 from pymc_strongrs.kernels.messages import BARRED
-from pymc_strongrs.propagation.block import Block, Unsupported, moments, parabola
+from pymc_strongrs.propagation.block import (
+    Block,
+    Unsupported,
+    cavities,
+    moments,
+    parabola,
+)
 from pymc_strongrs.propagation.quadrature import Quadrature
 from pymc_strongrs.propagation.sums import Sums
-from pymc_strongrs.propagation.tables import cavities
 
 VANISHING = 1e-8  # of one site's variance
 MARGIN = 4  # times a predictor's reach, which its Gaussian approximation may overstep
@@ -47,8 +52,9 @@ class Predictor(Block):
 
     def _tilted(self, beliefs: np.ndarray, least: np.ndarray) -> tuple:
         mean, variance = moments(beliefs, self._features)
-        spread = np.maximum(self._squares @ variance, least)
-        centre = self._offset + self._matrix @ mean - spread * self._pull  # less the Onsager term
+        response = self._squares @ variance
+        centre = self._offset + self._matrix @ mean - response * self._pull  # less the Onsager term
+        spread = np.maximum(response, least)
         logs, first, second = (x.T for x in self._average(centre, np.sqrt(spread)))
         own = (self._owners @ beliefs)[:, : self._cases]
         own[np.diff(self._owners.indptr) == 0, 1:] = -np.inf
@@ -56,7 +62,7 @@ class Predictor(Block):
         normaliser = logsumexp(cavity + logs, axis=1, keepdims=True)
         shares = np.exp(cavity + logs - normaliser)
         first, second = np.sum(shares * first, axis=1), np.sum(shares * second, axis=1)
-        evidence = normaliser.sum() + divergence + spread @ self._pull**2 / 2
+        evidence = normaliser.sum() + divergence + response @ self._pull**2 / 2
         return mean, first / np.sqrt(spread), (1 - second + first**2) / spread, logs, evidence
 
     @override

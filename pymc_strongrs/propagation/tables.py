@@ -2,60 +2,42 @@
 
 from typing import override
 
-import numba
 import numpy as np
-from scipy import sparse
 from scipy.special import logsumexp
 
-from pymc_strongrs.core.arrays import group_by, padded_rows
+from pymc_strongrs.core.arrays import padded_rows
 from pymc_strongrs.kernels import messages
 from pymc_strongrs.kernels.vector import lanes_of
-from pymc_strongrs.propagation.block import Block, probabilities
+from pymc_strongrs.propagation.block import Block
 from pymc_strongrs.propagation.merging import Merged
 
 LANES = 16
 
 
-@numba.njit(cache=True)
-def _log_normalisers(
-    start: np.ndarray, counts: np.ndarray, offsets: np.ndarray, logs: np.ndarray, cavity: np.ndarray
-) -> float:
-    terms, total = np.empty(np.diff(offsets).max()), 0.0
-    for table in range(len(start) - 1):
-        size, peak = offsets[table + 1] - offsets[table], -np.inf
-        for entry in range(size):
-            term, rest = logs[offsets[table] + entry], entry
-            for edge in range(start[table], start[table + 1]):
-                rest, value = divmod(rest, counts[edge])
-                term += cavity[edge, value]
-            terms[entry], peak = term, max(peak, term)
-        weight = 0.0
-        for entry in range(size):
-            weight += np.exp(terms[entry] - peak)
-        total += peak + np.log(weight)
-    return total
+def _batches(merged: Merged, levels: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """Return rows of tables of one shape, padded with -1, in which equal marks lie together.
 
-
-def cavities(beliefs: np.ndarray, sent: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return normalised cavity beliefs, and the summed divergence of the beliefs from them."""
-    beliefs = beliefs - logsumexp(beliefs, axis=1, keepdims=True)
-    shift = logsumexp(beliefs - sent, axis=1, keepdims=True)
-    return beliefs - sent - shift, np.sum(probabilities(beliefs) * sent) + shift.sum()
-
-
-def _batches(members: sparse.csr_array, sizes: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """Return rows of `LANES` tables of one shape, padded with -1, unless most would be padding."""
-    counts, present = padded_rows(members)
-    marks = (levels[counts] * (present != 0)) @ np.random.default_rng(0).random(counts.shape[1])
-    start, order = group_by(np.unique(marks, return_inverse=True)[1], len(np.unique(marks)))
+    A row is one table in a forest, or if most of a longer one would be padding.
+    """
+    (sites, present), sizes = padded_rows(merged.members), np.diff(merged.offsets)
+    shapes = (levels[sites] * (present != 0)) @ np.random.default_rng(0).random(sites.shape[1])
+    order = np.lexsort((marks, shapes))
     batches = np.concatenate(
         [
             np.pad(own, (0, -len(own) % LANES), constant_values=-1).reshape(LANES, -1).T
-            for own in np.split(order, start[1:-1])
+            for own in np.split(order, np.flatnonzero(np.diff(shapes[order])) + 1)
         ]
     )
-    is_worth_it = LANES * sizes[batches[:, 0]].sum() <= 2 * sizes.sum()
+    is_worth_it = LANES * sizes[batches[:, 0]].sum() <= 2 * sizes.sum() and not merged.is_forest
     return batches if is_worth_it else np.arange(len(sizes))[:, None]
+
+
+def _by_lane(bounds: np.ndarray, batches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Given each table's range of items, return each batch's range, and its items in lanes."""
+    lengths = np.diff(bounds)[batches[:, 0]]
+    start = np.append(0, np.cumsum(lengths))
+    firsts = (bounds[batches] - start[:-1, None]).repeat(lengths, axis=0)
+    return start, firsts + np.arange(start[-1])[:, None]
 
 
 class SumProduct(Block):
@@ -66,70 +48,62 @@ class SumProduct(Block):
     """
 
     def __init__(self, merged: Merged, levels: np.ndarray) -> None:
-        members, offsets, logs, self.is_forest = self._merged = merged
-        sizes, arities, self._levels = np.diff(offsets), np.diff(members.indptr), levels
-        tables = (
-            np.arange(len(sizes))[:, None] if self.is_forest else _batches(members, sizes, levels)
-        )
-        real, tables = tables >= 0, np.where(tables >= 0, tables, tables[:, :1])
+        members, offsets, logs, self.is_forest = merged
+        sizes, peaks = np.diff(offsets), np.maximum.reduceat(logs, offsets[:-1])
+        logs, self._constant = logs - peaks.repeat(sizes), peaks.sum()
+        # Batches that hold the same numbers share them, and so stay in the cache.
+        keys = np.random.default_rng(0).integers(2**63, size=sizes.max(), dtype=np.uint64) * 2 + 1
+        keys = keys[np.arange(len(logs)) - offsets[:-1].repeat(sizes)]
+        bits = logs.view(np.uint64)
+        marks = np.add.reduceat(((bits ^ (bits >> 29)) + 1) * keys, offsets[:-1])
+        batches = _batches(merged, levels, marks)
+        self._real, width = batches >= 0, batches.shape[1]
+        batches = np.where(self._real, batches, batches[:, :1])
+        _, first, same = np.unique(marks[batches], True, True, axis=0)
+        first_entry, entries = _by_lane(offsets, batches[first])
 
-        def spread(first: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            """Return each batch's start, and the items of its tables with a lane for each."""
-            own = lengths[tables[:, 0]]
-            start = np.append(0, np.cumsum(own))
-            return start, (first[tables] - start[:-1, None]).repeat(own, 0) + np.arange(start[-1])[
-                :, None
-            ]
-
-        start, self._edges = spread(members.indptr, arities)
-        self._real, sites = real.repeat(np.diff(start), 0), members.indices[self._edges]
-        first_entry, entries = spread(offsets, sizes)
-        weights = np.exp(logs - np.maximum.reduceat(logs, offsets[:-1]).repeat(sizes))
+        start, edges = _by_lane(members.indptr, batches)
+        sites, is_real = members.indices[edges], self._real.repeat(np.diff(start), axis=0)
         self._tables = messages.Batches(
             start,
-            np.where(self._real, sites, len(levels)).astype(np.uint64),
+            np.where(is_real, sites, len(levels)).astype(np.uint64),
             levels[sites[:, 0]].astype(np.intp),
-            first_entry[:-1] * tables.shape[1],
-            weights[entries].ravel(),
-            np.stack([offsets[tables], offsets[tables + 1]], axis=-1),
+            first_entry[same] * width,
+            np.exp(logs[entries]).ravel(),
+            np.stack([offsets[batches], offsets[batches + 1]], axis=-1),
             logs,
         )
-        width, entries = tables.shape[1], tables.shape[1] * sizes.max()
-        self._work, self._lanes = (
-            messages.Work(
-                *np.zeros((3, arities.max(), levels.max() * width)),
-                np.zeros(entries * (arities.max() + 1)),
-                np.zeros(entries),
-            ),
-            lanes_of(width),
-        )
-        self._order = self._once = np.arange(len(tables))
-        if self.is_forest:
-            self._order = np.append(self._once, self._once[::-1])
+        arity, largest = np.diff(start).max(), width * sizes.max()
+        by_slot = np.zeros((3, arity, levels.max() * width))
+        self._work = messages.Work(*by_slot, np.zeros(largest * (arity + 1)), np.zeros(largest))
+        self._once, self._lanes = np.arange(len(batches)), lanes_of(width)
+        self._in_turn = np.append(self._once, self._once[::-1]) if self.is_forest else self._once
         self._messages = np.zeros((len(sites), levels.max() * width))
 
     @override
     def reset(self) -> None:
         self._messages[:] = 0
 
-    @override
-    def update(self, beliefs: np.ndarray, step: float, in_turn: bool) -> np.ndarray:
-        order, (own, sent) = (
-            self._order if in_turn else self._once,
-            np.zeros((2, len(beliefs) + 1, beliefs.shape[1])),
-        )
-        own[:-1] = beliefs
-        messages.update(
-            self._tables, order, self._messages, own, step, in_turn, sent, self._work, self._lanes
-        )
+    def _sweep(
+        self, beliefs: np.ndarray, step: float, in_turn: bool, normalisers: np.ndarray
+    ) -> np.ndarray:
+        own, sent = np.zeros((2, len(beliefs) + 1, beliefs.shape[1]))
+        own[:-1], order = beliefs, self._in_turn if in_turn else self._once
+        results = sent, normalisers, self._work, self._lanes
+        messages.update(self._tables, order, self._messages, own, step, in_turn, *results)
         return sent[:-1]
 
     @override
+    def update(self, beliefs: np.ndarray, step: float, in_turn: bool) -> np.ndarray:
+        return self._sweep(beliefs, step, in_turn, np.zeros((0, 0)))
+
+    @override
     def log_evidence(self, beliefs: np.ndarray) -> float:
-        members, offsets, logs, _ = self._merged
-        by_lane = self._messages.reshape(len(self._edges), beliefs.shape[1], -1).swapaxes(1, 2)
-        sent = np.empty((members.nnz, beliefs.shape[1]))
-        sent[self._edges[self._real]] = by_lane[self._real]
-        cavity, divergence = cavities(beliefs[members.indices], sent)
-        start, counts = members.indptr.astype(np.int64), self._levels[members.indices]
-        return _log_normalisers(start, counts, offsets, logs, cavity) + divergence
+        self._sweep(beliefs, 0.0, False, normalisers := np.zeros(self._real.shape))
+        real = self._tables.sites < len(beliefs)
+        sites = self._tables.sites[real]
+        sent = self._messages.reshape(len(real), beliefs.shape[1], -1).swapaxes(1, 2)[real]
+        # Each site diverges from each of its cavities, as the kernel scales them.
+        logs = beliefs - logsumexp(beliefs, axis=1, keepdims=True)
+        divergence = np.vdot(np.exp(logs)[sites], sent) + (logs[sites] - sent).max(axis=1).sum()
+        return self._constant + normalisers[self._real].sum() + divergence

@@ -19,6 +19,7 @@ from pymc_strongrs.sampling.plan import Plan
 from pymc_strongrs.sampling.threads import Threads
 
 MAX_ANNEALING_SWEEPS = 2048
+BRIEF_ANNEALING = 2**18  # sweeps times sites, where there is another way to start
 
 type Call = functools.partial
 
@@ -74,11 +75,14 @@ class Chains(ABC):
     def raise_fault(self) -> None:  # noqa: B027
         """Raise any error that the model's log-density raised in compiled code."""
 
-    def anneal_until_feasible(self) -> np.ndarray:
+    def anneal_until_feasible(self, patient: bool = True) -> np.ndarray:
         """Cool the chains that break a constraint, ever more slowly. Return which ones still do."""
+        brief = np.clip(
+            BRIEF_ANNEALING / max(len(self.plan.graph.levels), 1), 64, MAX_ANNEALING_SWEEPS
+        )
         broken, length = self.advance(0)[:, 0, 2] > 0, 1
-        while broken.any() and length <= MAX_ANNEALING_SWEEPS:
-            for beta in 1 - np.linspace(1, 0, length + 1)[1:] ** 3:
+        while broken.any() and length <= (MAX_ANNEALING_SWEEPS if patient else brief):
+            for beta in 1 - np.linspace(1, 0, length + 1)[1:] ** 5:
                 self.beta[:] = np.where(broken, beta, 1)
                 broken = self.advance(1)[:, 0, 2] > 0
             length *= 2

@@ -22,6 +22,7 @@ class Trial(NamedTuple):
 
     outcome: str  # "settled", "capped" or "stranded"
     states: np.ndarray  # of the chains that break no constraint
+    is_local: bool = False  # as in `WarmUp`
 
 
 def try_out(plan: Plan, sweeps: int, path: Sequence[Point] = (), patient: bool = True) -> Trial:
@@ -37,7 +38,7 @@ def try_out(plan: Plan, sweeps: int, path: Sequence[Point] = (), patient: bool =
     for point in path:
         if plan.arrays.refresh(point):
             chains.advance(PATH_SWEEPS)
-    if (broken := chains.anneal_until_feasible()).any():
+    if (broken := chains.anneal_until_feasible(patient)).any():
         return Trial("stranded", chains.states(np.arange(CHAINS))[~broken])
-    outcome = warmup.warm_up(chains, None, sweeps, chains.advance, patient=patient).outcome
-    return Trial(outcome, chains.states(np.arange(CHAINS)))
+    result = warmup.warm_up(chains, None, sweeps, chains.advance, patient=patient)
+    return Trial(result.outcome, chains.states(np.arange(CHAINS)), result.is_local)

@@ -38,6 +38,8 @@ class Plan(Mapping[str, str]):
         Those that no move solves exactly.
     tempering : bool or int
         Whether each replica has a ladder of heated chains, or the number of its rungs.
+    is_mild : bool
+        Whether the ladder is only as hot as its number of rungs can reach.
     finding : str
         Why there is tempering, or none.
     guide : Guide, optional
@@ -48,6 +50,7 @@ class Plan(Mapping[str, str]):
     moves: tuple[Move, ...]
     ties: Ties
     tempering: bool | int = False
+    is_mild: bool = False
     finding: str = ""
     guide: Guide | None = None
 

@@ -24,7 +24,7 @@ from pymc_strongrs.moves.redraw import Redraw
 from pymc_strongrs.moves.relabel import Reflect, Relabel
 from pymc_strongrs.moves.tabulated import Tabulated
 from pymc_strongrs.sampling.guidance import Guide
-from pymc_strongrs.sampling.pilot import CHAINS, LONG, SHORT, try_out
+from pymc_strongrs.sampling.pilot import LONG, SHORT, try_out
 from pymc_strongrs.sampling.plan import Plan
 
 #: Each is shown the ties that those before it have not solved.
@@ -36,10 +36,12 @@ IN_LANES: tuple[type[Move], ...] = (
 )  # and `Exchange`, if the pilot needs it
 MAX_EXCURSION_SITES = 2**16  # times its rungs
 ENTANGLED = 8  # wide walls for each site
+MILD_RUNGS, MANY_SITES = 8, 256
 HEAVY = 100.0  # nats
 
-MIXED = "No tempering: pilot chains from far apart came to agree"
+MIXED = "No tempering: pilot chains came to agree"
 TEMPERED = "Tempering: chains stayed apart without it"
+MILD = "Tempering, mildly: a few sites stayed apart without it"
 TRAPPED = "Trapped: pilot chains stayed apart, with every move and with tempering"
 PLATEAU = "Trapped: no pilot chain found a state that escapes a heavy penalty in a general term"
 
@@ -134,24 +136,31 @@ class Planner:
             finding=finding,
         )
 
+    def after(self, plan: Plan, is_local: bool) -> Plan:
+        """Return the tempered plan to follow one that did not mix, if only on a few sites."""
+        if is_local and not plan.tempering and len(self.graph.levels) > MANY_SITES:
+            return replace(self.tempered(MILD_RUNGS, MILD), is_mild=True, guide=plan.guide)
+        return self.tempered()
+
     def choose(self, ladders: bool = True, path: Sequence[Point] = ()) -> Plan:
         """Return the cheapest plan that mixes. Without ``ladders`` a chain tempers by itself."""
         if not len(self._ties.walls.barrier):
             return self.by_structure()
-        guide, may_guide = None, ladders
+        guide, may_guide, fallback = None, ladders, None
         for plan, sweeps in self._candidates(ladders):
             if not len(plan.ties.walls.barrier):
                 return plan
-            trial = try_out(replace(plan, guide=guide), sweeps, path, patient=not may_guide)
+            if fallback and fallback.is_mild and not plan.vectorised:
+                break  # a few rungs in lanes cost less than one replica at a time
+            trial = try_out(plan := replace(plan, guide=guide), sweeps, path, patient=not may_guide)
             if may_guide and trial.outcome == "stranded":
                 guide, may_guide = Guide.among(self.graph, trial.states), False
-                if guide or len(trial.states) == CHAINS:  # it may have been cut short
-                    trial = try_out(replace(plan, guide=guide), sweeps)
+                trial = try_out(plan := replace(plan, guide=guide), sweeps)
             if trial.outcome == "settled":
                 flat = self._on_a_plateau(trial.states)
-                finding = PLATEAU if flat else plan.finding or ("" if guide else MIXED)
-                return replace(plan, finding=finding, guide=guide)
-        return self.tempered() if ladders else replace(plan, finding=TRAPPED)
+                return replace(plan, finding=PLATEAU if flat else plan.finding or MIXED)
+            fallback = self.after(plan, trial.is_local and plan.vectorised) if ladders else None
+        return fallback or replace(plan, finding=TRAPPED)
 
     def _on_a_plateau(self, states: np.ndarray) -> bool:
         """Tell whether all chains pay one heavy penalty in a general term, which has no slope."""

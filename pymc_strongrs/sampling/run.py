@@ -49,7 +49,6 @@ class Run:
         else:
             streams = seed_streams(rng, len(starts))
             self.chains = start_chains(plan, starts, streams, threads)
-            self.chains.anneal_until_feasible()
         self._progress, self._task = progress, progress.add_task("Warming up", total=None)
         self._batch_sweeps = 1
         self._scores: list[np.ndarray] = []
@@ -78,8 +77,14 @@ class Run:
         return sweeps, scores
 
     def warm_up(self, tune: int | None, cap: int, patient: bool = True) -> warmup.WarmUp:
-        """Tune the ladder, if there is one, and let the chains forget their starts."""
+        """Tune the ladder, if there is one, and do as `warmup.warm_up`."""
         chains = self.chains
+        if (
+            isinstance(chains, Chains)
+            and chains.anneal_until_feasible(patient).any()
+            and not patient
+        ):
+            return warmup.WarmUp(0, "stranded")
         chains.tuning = True
         if isinstance(chains, Tempered):
             for rounds in TUNING_ROUNDS:

@@ -36,7 +36,7 @@ BATCH_RANGE = (11, 48)
 def whole_planner(
     model: pm.Model, alphabets: Mapping[str, ArrayLike], chains: int
 ) -> Planner | str:
-    """Return the planner for all free variables, or the reason why the kernels cannot sample them."""
+    """Return a planner for all free variables, or the reason why the kernels cannot sample them."""
     if all(is_finite(model, rv, alphabets) for rv in model.free_RVs):
         graph = lower(model, alphabets=alphabets)
         Spill(model, model.free_RVs, alphabets).check()
@@ -91,8 +91,11 @@ def sample_with_kernels(
             if guide := Guide.among(plan.graph, run.rivals(settings.replicas)):
                 run = started(replace(plan, guide=guide))
             warm = run.warm_up(*limits)
-        if chooses and len(plan.ties.walls.barrier) and warm.outcome == "capped":
-            warm = (run := started(planner.tempered())).warm_up(*limits)  # the pilot was lucky
+        # The pilot's few chains may have escaped a trap, and a mild ladder may not reach out of it.
+        while tempering is None and len(plan.ties.walls.barrier) and warm.outcome == "capped":
+            if (plan := run.chains.plan).tempering and not plan.is_mild:
+                break
+            warm = (run := started(planner.after(plan, warm.is_local))).warm_up(*limits)
         result = run.draw(settings.draws, settings.sweeps or default_sweeps(warm, settings.draws))
     groups = _groups(model, run, warm, result, settings)
     if len(truths) == len(model.free_RVs) == 1:

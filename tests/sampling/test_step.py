@@ -7,6 +7,7 @@ from scipy import special, stats
 import pymc_strongrs as srs
 from pymc_strongrs.lowering.latents import find_latents
 from pymc_strongrs.sampling import planner
+from pymc_strongrs.sampling.pilot import Trial
 from tests.forms import BITS, X, Y, build
 from tests.oracle import assert_chain_means, assert_joint_law, enumerate_model, states_of
 
@@ -75,7 +76,7 @@ def test_spawned_workers_draw_what_one_process_draws():
 def test_chains_start_apart_unless_told_not_to(scatter, monkeypatch):
     monkeypatch.setattr(planner, "MOVES", (planner.Redraw,))
     monkeypatch.setattr(planner, "IN_LANES", (planner.Redraw,))
-    monkeypatch.setattr(planner, "mixed_states", lambda *_: np.zeros(0))
+    monkeypatch.setattr(planner, "try_out", lambda *_, **__: Trial("settled", np.zeros(0)))
     with pm.Model():
         z = pm.Bernoulli("z", 0.5, shape=(200, 2))
         pm.Potential("stuck", 50.0 * pm.math.eq(z[:, 0], z[:, 1]))
