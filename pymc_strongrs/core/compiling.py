@@ -14,7 +14,7 @@ _SOURCES = (
     "core/compiling.py",
     "graph/factors.py",
     "graph/series.py",
-    "kernels/*.py",
+    "kernels/**/*.py",
     "moves/*.py",
 )
 

@@ -52,5 +52,5 @@ def gated(link: Link, levels: np.ndarray) -> Gated | None:
     )
     arguments = *known[order[1:]], *(x[row] if x.size > 1 else x for x in link.arguments)
     offsets = link.offsets[order[0], row][None]
-    own = replace(link, formula=formula, arguments=arguments, offsets=offsets, totals=sums)
-    return Gated(own, owner[row], value)
+    single = replace(link, formula=formula, arguments=arguments, offsets=offsets, totals=sums)
+    return Gated(single, owner[row], value)

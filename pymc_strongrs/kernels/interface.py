@@ -9,9 +9,10 @@ from typing import Any
 
 from numba.extending import overload
 
-from pymc_strongrs.kernels import alphabets, flips, ising, label_model, label_swaps
+from pymc_strongrs.kernels import alphabets, flips, ising
+from pymc_strongrs.kernels.labels import arrays, swaps
 
-_KERNELS = {alphabets.Chain: alphabets, ising.Group: flips, label_model.LabelGroup: label_swaps}
+_KERNELS = {alphabets.Chain: alphabets, ising.Group: flips, arrays.LabelGroup: swaps}
 
 
 def _in_each_kernel(name: str) -> Callable:

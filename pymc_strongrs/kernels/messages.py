@@ -123,8 +123,8 @@ def update(
             cavity, chance = work.cavity[slot], work.chance[slot]
             for value in range(np.uintp(count)):
                 for lane in range(width):
-                    at = value * width + lane
-                    cavity[at] = beliefs[sites[lane], value] - old[at]
+                    entry = value * width + lane
+                    cavity[entry] = beliefs[sites[lane], value] - old[entry]
             _below_peak(cavity, count, cavity, lanes)
             for at in range(np.uintp(count) * width):
                 chance[at] = exp(cavity[at])

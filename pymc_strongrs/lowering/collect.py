@@ -10,7 +10,7 @@ import numpy as np
 import pytensor.scalar as ps
 from scipy import sparse
 
-from pymc_strongrs.graph.factors import Factor, Tables
+from pymc_strongrs.graph.factors import IMPOSSIBLE, Factor, Tables
 from pymc_strongrs.graph.matrices import DENSE_FRACTION, entries_of, product, row_counts, selection
 from pymc_strongrs.graph.parameters import (
     Known,
@@ -59,9 +59,10 @@ def collect(value: Value, weight: Known, shape: Shape, findings: Findings) -> li
     if is_known(value):
         weight = _summed(weight, shape, shape_of(value))
         total = np.sum(np.where(weight != 0, weight * value, 0.0))
-        return [Tables(Table((1,), (), np.zeros(1, int), np.reshape(total, (1,))), np.ones(1))]
+        return [_constant(total)]
     if isinstance(value, Table):
-        return split_background(_tables(value.without_idle_sites(), weight, shape), findings)
+        factor, *constant = _without_offset(_tables(value.without_idle_sites(), weight, shape))
+        return [*split_background(factor, findings), *constant]
     if isinstance(value, Mapped):
         return _pulled_back(value, _summed(weight, shape, value.row.shape), findings)
     parts = list(_constraints(value))
@@ -79,6 +80,26 @@ def collect(value: Value, weight: Known, shape: Shape, findings: Findings) -> li
         except Unsupported:
             pass
     return _nonlinear(value, weight, shape, findings)
+
+
+def _constant(total: Known) -> Tables:
+    return Tables(Table((1,), (), np.zeros(1, int), np.reshape(total, (1,))), np.ones(1))
+
+
+def _without_offset(factor: Tables) -> list[Tables]:
+    """Split a constant from a constraint, so that its best value is 0.
+
+    A heated chain counts a broken element in place of its value, which must then be no gain.
+    """
+    table, axes = factor.table, tuple(range(len(factor.table.sites)))
+    if len(axes) < 2 or is_symbolic(table.values) or (table.values > IMPOSSIBLE).all():
+        return [factor]
+    peaks = table.values.max(axis=axes)
+    peaks = np.where((peaks > IMPOSSIBLE) & (peaks < np.inf), peaks, 0).astype(float)
+    shifted = Tables(replace(table, values=table.values - peaks), factor.weight)
+    return (
+        [shifted, _constant(np.sum(factor.weight * peaks[table.row]))] if peaks.any() else [factor]
+    )
 
 
 def _pulled_back(value: Mapped, weight: Known, findings: Findings) -> list[Factor]:

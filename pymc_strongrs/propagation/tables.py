@@ -74,8 +74,9 @@ class SumProduct(Block):
             logs,
         )
         arity, largest = np.diff(start).max(), width * sizes.max()
-        by_slot = np.zeros((3, arity, levels.max() * width))
-        self._work = messages.Work(*by_slot, np.zeros(largest * (arity + 1)), np.zeros(largest))
+        cavity, chance, out = np.zeros((3, arity, levels.max() * width))
+        products, partial = np.zeros(largest * (arity + 1)), np.zeros(largest)
+        self._work = messages.Work(cavity, chance, out, products, partial)
         self._once, self._lanes = np.arange(len(batches)), lanes_of(width)
         self._in_turn = np.append(self._once, self._once[::-1]) if self.is_forest else self._once
         self._messages = np.zeros((len(sites), levels.max() * width))

@@ -43,6 +43,7 @@ class Chains(ABC):
     def __init__(self, plan: Plan, count: int, threads: Threads) -> None:
         self.plan, self.threads = plan, threads
         self.beta, self._tuning = np.ones(count, np.float32), np.zeros(1, bool)
+        self._wanted = np.ones(count, bool)  # a group of lanes that has none of these rests
 
     @property
     def tuning(self) -> bool:
@@ -82,11 +83,13 @@ class Chains(ABC):
         )
         broken, length = self.advance(0)[:, 0, 2] > 0, 1
         while broken.any() and length <= (MAX_ANNEALING_SWEEPS if patient else brief):
-            for beta in 1 - np.linspace(1, 0, length + 1)[1:] ** 5:
-                self.beta[:] = np.where(broken, beta, 1)
-                broken = self.advance(1)[:, 0, 2] > 0
+            for beta in 1 - np.linspace(1, 0, length + 1)[1:] ** 4:
+                if not broken.any():
+                    break
+                self.beta[:], self._wanted = np.where(broken, beta, 1), broken
+                broken = broken & (self.advance(1)[:, 0, 2] > 0)
             length *= 2
-        self.beta[:] = 1
+        self.beta[:], self._wanted = 1, np.ones(len(self), bool)
         return broken
 
 
@@ -108,7 +111,7 @@ class KernelChains(Chains):
         )
         parts = min(self.threads.count if uneven else 1, max(count, 1))
         bounds = [count * part // parts for part in range(parts + 1)]
-        scores = [np.empty((len(self), b - a, 3)) for a, b in itertools.pairwise(bounds)]
+        scores = [np.zeros((len(self), b - a, 3)) for a, b in itertools.pairwise(bounds)]
         stages = [
             self._tasks(sweeps, draws, first + a, out)
             for a, out in zip(bounds, scores, strict=False)
@@ -163,6 +166,8 @@ class LaneChains(KernelChains):
         tasks: list[Call] = []
         for number, group in enumerate(self._groups):
             own = slice(number * self._width, (number + 1) * self._width)
+            if len(self._groups) > 1 and not self._wanted[own].any():
+                continue
             arguments = group, self._calls, sweeps, draws[own], first, scores[own], self._lanes
             tasks.append(functools.partial(self._kernel.advance, self._model, *arguments))
         return tasks

@@ -1,5 +1,7 @@
 """Starts from belief propagation, for chains that do not arrive from the prior."""
 
+import itertools
+
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
@@ -11,7 +13,7 @@ MIN_BITS = 64  # of a state; on a smaller model the beliefs are poor, and temper
 MAX_ITERATIONS, TOLERANCE = 200, 1e-3
 NEGLIGIBLE = 10.0  # nats of evidence below the best fixed point
 SAME = 0.1  # the most by which a marginal differs between two runs to one fixed point
-FIRST_RUNS, MAX_TRIES = 3, 8  # to find the best fixed point, and for each start to reach it
+MAX_TRIES, IDLE_TRIES = 12, 2  # to reach a better fixed point: in all, and in a row without one
 
 
 class Guide:
@@ -37,16 +39,27 @@ class Guide:
             network = Network(graph)
         except Unsupported:
             return None
-        rng, found = np.random.default_rng(0), []
-        for _ in range(FIRST_RUNS):
-            found.append(_solve(network, network.perturbed_prior(rng)))
-            if not found[-1].converged:
-                return None
-        guide = cls(network, max(found, key=lambda run: run.log_evidence))
+        rng = np.random.default_rng(0)
+        if not (first := _solve(network, network.perturbed_prior(rng))).converged:
+            return None
+        guide, found, idle = cls(network, first), [first], 0
+        while idle < IDLE_TRIES and len(found) < MAX_TRIES:
+            found.append(run := guide._retry(guide._best, rng))
+            idle = 0 if run.log_evidence > guide._best.log_evidence + 1 else idle + 1
+            guide._best = guide._best if idle else run
         informed = (_solve(network, network.certain_of(x)) for x in np.unique(rivals, axis=0))
-        return (
-            guide if all(map(guide._allows, found)) and all(map(guide._allows, informed)) else None
-        )
+        return guide if all(map(guide._allows, itertools.chain(found, informed))) else None
+
+    def _retry(self, run: FixedPoint, rng: np.random.Generator) -> FixedPoint:
+        """Start again at the sites of the commonest label and of the two rarest.
+
+        A poor fixed point tends to give two groups one label, and to waste another.
+        """
+        ranked = np.argsort(run.marginals.sum(axis=0))
+        state = run.marginals.argmax(axis=1)
+        forgotten = np.isin(state, [*ranked[:2], ranked[-1]])[:, None]
+        fresh, kept = self._network.perturbed_prior(rng), self._network.certain_of(state)
+        return _solve(self._network, np.where(forgotten, fresh, kept))
 
     def _is_negligible(self, run: FixedPoint) -> bool:
         return not run.log_evidence > self._best.log_evidence - NEGLIGIBLE
@@ -62,10 +75,10 @@ class Guide:
         """Return states of shape (count, sites), each drawn from the beliefs of its own run."""
         states = []
         for _ in range(count):
+            run = _solve(self._network, self._network.perturbed_prior(rng))
             for _ in range(MAX_TRIES):
-                run = _solve(self._network, self._network.perturbed_prior(rng))
-                if not self._is_negligible(run):
-                    break
+                if self._is_negligible(run):
+                    run = max(self._retry(run, rng), run, key=lambda own: own.log_evidence)
             states.append((run.marginals / rng.exponential(size=run.marginals.shape)).argmax(1))
         return np.array(states)
 

@@ -22,7 +22,6 @@ class Trial(NamedTuple):
 
     outcome: str  # "settled", "capped" or "stranded"
     states: np.ndarray  # of the chains that break no constraint
-    is_local: bool = False  # as in `WarmUp`
 
 
 def try_out(plan: Plan, sweeps: int, path: Sequence[Point] = (), patient: bool = True) -> Trial:
@@ -41,4 +40,4 @@ def try_out(plan: Plan, sweeps: int, path: Sequence[Point] = (), patient: bool =
     if (broken := chains.anneal_until_feasible(patient)).any():
         return Trial("stranded", chains.states(np.arange(CHAINS))[~broken])
     result = warmup.warm_up(chains, None, sweeps, chains.advance, patient=patient)
-    return Trial(result.outcome, chains.states(np.arange(CHAINS)), result.is_local)
+    return Trial(result.outcome, chains.states(np.arange(CHAINS)))

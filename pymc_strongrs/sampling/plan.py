@@ -9,7 +9,7 @@ import numpy as np
 from pymc_strongrs.graph.factor_graph import FactorGraph, Term
 from pymc_strongrs.graph.factors import Factor, General, Link, Quadratic, Tables, arity
 from pymc_strongrs.graph.ties import Ties
-from pymc_strongrs.kernels.label_layout import LabelArrays
+from pymc_strongrs.kernels.labels.layout import LabelArrays
 from pymc_strongrs.kernels.layout import AlphabetArrays
 from pymc_strongrs.kernels.polynomial import SpinArrays
 from pymc_strongrs.moves.base import Move
@@ -38,8 +38,6 @@ class Plan(Mapping[str, str]):
         Those that no move solves exactly.
     tempering : bool or int
         Whether each replica has a ladder of heated chains, or the number of its rungs.
-    is_mild : bool
-        Whether the ladder is only as hot as its number of rungs can reach.
     finding : str
         Why there is tempering, or none.
     guide : Guide, optional
@@ -50,7 +48,6 @@ class Plan(Mapping[str, str]):
     moves: tuple[Move, ...]
     ties: Ties
     tempering: bool | int = False
-    is_mild: bool = False
     finding: str = ""
     guide: Guide | None = None
 

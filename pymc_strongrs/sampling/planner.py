@@ -11,7 +11,7 @@ from pymc_strongrs.graph.factor_graph import FactorGraph, Point
 from pymc_strongrs.graph.factors import General, Tables
 from pymc_strongrs.graph.products import is_dense
 from pymc_strongrs.graph.ties import FEW_SITES, Ties, find_ties
-from pymc_strongrs.kernels.label_layout import label_arrays
+from pymc_strongrs.kernels.labels.layout import label_arrays
 from pymc_strongrs.kernels.layout import AlphabetArrays
 from pymc_strongrs.kernels.polynomial import spin_arrays
 from pymc_strongrs.moves.base import Move
@@ -19,6 +19,7 @@ from pymc_strongrs.moves.block import Block
 from pymc_strongrs.moves.exchange import Exchange
 from pymc_strongrs.moves.excursion import RUNGS, Excursion
 from pymc_strongrs.moves.forest import Forest
+from pymc_strongrs.moves.kempe import Kempe
 from pymc_strongrs.moves.leap import Leap
 from pymc_strongrs.moves.redraw import Redraw
 from pymc_strongrs.moves.relabel import Reflect, Relabel
@@ -29,19 +30,13 @@ from pymc_strongrs.sampling.plan import Plan
 
 #: Each is shown the ties that those before it have not solved.
 MOVES: tuple[type[Move], ...] = (Tabulated, Forest, Block, Exchange, Relabel, Redraw)
-IN_LANES: tuple[type[Move], ...] = (
-    Reflect,
-    Relabel,
-    Redraw,
-)  # and `Exchange`, if the pilot needs it
+IN_LANES: tuple[type[Move], ...] = (Kempe, Reflect, Relabel, Redraw)  # `Exchange` if need be
 MAX_EXCURSION_SITES = 2**16  # times its rungs
 ENTANGLED = 8  # wide walls for each site
-MILD_RUNGS, MANY_SITES = 8, 256
 HEAVY = 100.0  # nats
 
 MIXED = "No tempering: pilot chains came to agree"
 TEMPERED = "Tempering: chains stayed apart without it"
-MILD = "Tempering, mildly: a few sites stayed apart without it"
 TRAPPED = "Trapped: pilot chains stayed apart, with every move and with tempering"
 PLATEAU = "Trapped: no pilot chain found a state that escapes a heavy penalty in a general term"
 
@@ -136,22 +131,14 @@ class Planner:
             finding=finding,
         )
 
-    def after(self, plan: Plan, is_local: bool) -> Plan:
-        """Return the tempered plan to follow one that did not mix, if only on a few sites."""
-        if is_local and not plan.tempering and len(self.graph.levels) > MANY_SITES:
-            return replace(self.tempered(MILD_RUNGS, MILD), is_mild=True, guide=plan.guide)
-        return self.tempered()
-
     def choose(self, ladders: bool = True, path: Sequence[Point] = ()) -> Plan:
         """Return the cheapest plan that mixes. Without ``ladders`` a chain tempers by itself."""
         if not len(self._ties.walls.barrier):
             return self.by_structure()
-        guide, may_guide, fallback = None, ladders, None
+        guide, may_guide = None, ladders
         for plan, sweeps in self._candidates(ladders):
             if not len(plan.ties.walls.barrier):
                 return plan
-            if fallback and fallback.is_mild and not plan.vectorised:
-                break  # a few rungs in lanes cost less than one replica at a time
             trial = try_out(plan := replace(plan, guide=guide), sweeps, path, patient=not may_guide)
             if may_guide and trial.outcome == "stranded":
                 guide, may_guide = Guide.among(self.graph, trial.states), False
@@ -159,8 +146,7 @@ class Planner:
             if trial.outcome == "settled":
                 flat = self._on_a_plateau(trial.states)
                 return replace(plan, finding=PLATEAU if flat else plan.finding or MIXED)
-            fallback = self.after(plan, trial.is_local and plan.vectorised) if ladders else None
-        return fallback or replace(plan, finding=TRAPPED)
+        return self.tempered() if ladders else replace(plan, finding=TRAPPED)
 
     def _on_a_plateau(self, states: np.ndarray) -> bool:
         """Tell whether all chains pay one heavy penalty in a general term, which has no slope."""
@@ -183,7 +169,7 @@ class Planner:
             # In a wide tie most offers change nothing, which a lone replica finds out sooner.
             if not wide and Exchange.applies(self.graph, plan.ties):
                 yield replace(plan, moves=(*plan.moves, Exchange(self.graph, plan.ties))), LONG
-                if ladders and len(self._every_move[0]) <= len(plan.moves) + 1:
+                if ladders and {*map(type, self._every_move[0])} <= {*IN_LANES, Exchange}:
                     return  # the other kernel has no further move to try
         yield (plan := self._general), LONG
         if Leap.applies(self.graph, plan.ties):

@@ -65,8 +65,7 @@ class Tempered:
     Attributes
     ----------
     ladder : ndarray
-        Inverse temperatures up to 1. They start at 0, where the sites are independent, unless the
-        plan is mild.
+        Inverse temperatures from 0, where the sites are independent, to 1.
     """
 
     def __init__(
@@ -79,10 +78,6 @@ class Tempered:
         self.plan, self._rng, self._threads = plan, rng, threads
         self._rungs = rungs = None if plan.tempering is True else plan.tempering
         self._replicas, self.tuning = len(states), False
-        if plan.is_mild:
-            chains = start_chains(plan, states, seed_streams(rng, len(states)), threads)
-            chains.anneal_until_feasible()
-            states = chains.states(np.arange(len(states)))
         ladder = np.linspace(0, 1, rungs or FIRST_RUNGS)
         self._start(ladder, np.repeat(states, len(ladder), axis=0))
 
@@ -143,9 +138,6 @@ class Tempered:
         if not self._rounds:
             return
         barrier = np.append(0, np.cumsum(self.rejection + 1e-3))
-        if self.plan.is_mild:
-            self._shorten(barrier)
-            return
         rungs, wanted = len(self.ladder), RUNGS_PER_REJECTION * barrier[-1] + 1
         wanted = min(TOGETHER * int(np.ceil(wanted / TOGETHER)), MAX_RUNGS)
         if self._rungs is None and not 0.9 * wanted <= rungs <= 1.4 * wanted:
@@ -156,21 +148,6 @@ class Tempered:
         else:
             nearest = np.minimum(np.searchsorted(self.ladder, ladder), len(self.ladder) - 1)
             self._start(ladder, self._states(nearest))
-
-    def _shorten(self, barrier: np.ndarray) -> None:
-        """Keep the cold end of the ladder, and reach as far from it as the rungs allow."""
-        rungs, reach = len(self.ladder), (len(self.ladder) - 1) / RUNGS_PER_REJECTION
-        # A hotter rung than any so far, where a broken constraint would cost half as much.
-        known = (
-            np.append(-reach / 2, barrier),
-            np.append(1 - np.sqrt(1 - self.ladder[0]), self.ladder),
-        )
-        hottest = max(barrier[-1] - reach, -reach / 2 * (self.ladder[0] > 0))
-        ladder = np.interp(np.linspace(hottest, barrier[-1], rungs), *known)
-        if hottest > reach / 3:  # states from so far up may have melted
-            self._start(ladder, self._states(np.full(rungs, -1)))
-        else:
-            self._set_ladder(ladder)
 
     def advance(
         self, sweeps: int, count: int = 1, draws: np.ndarray | None = None, first: int = 0

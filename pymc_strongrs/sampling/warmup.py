@@ -18,7 +18,6 @@ MAX_OFFSET = 0.8  # of a chain's mean from the others', in standard deviations o
 ROUNDING = 1e-4  # nats that each site may add to a running log-density
 MAX_DRIFT = 3.5  # standard errors, from the first half of a window to the second
 TIMED_SITES = 1024
-FEW_HELD = 0.25  # of the sites behind walls
 STRANDED = 4.0  # standard deviations, by which a chain's log-density lies below the best one's
 PATIENCE = 256  # sweeps, before such a chain counts as stranded
 
@@ -29,7 +28,6 @@ class WarmUp(NamedTuple):
     sweeps: int
     outcome: str  # "settled", "capped", "fixed" or "stranded"
     time: float | None = None  # the longest autocorrelation time in the last window, in sweeps
-    is_local: bool = False  # whether the chains agreed on all but a few sites behind walls
 
 
 @kernel
@@ -132,9 +130,8 @@ def _watch(chains: Any, sweeps: int, run: Callable) -> WarmUp:
     time = sweeps * max(time, of_sites)
     # A few sites that are held apart would hardly show in those sums over all sites.
     held = (between > within)[: 2 * len(walled)]
-    if all(is_settled(*each) for each in watched) and not broken.any():
-        is_local = held.any() and held.mean() < FEW_HELD
-        return WarmUp(2 * sweeps, "capped" if held.any() else "settled", time, bool(is_local))
+    if all(is_settled(*each) for each in watched) and not (broken.any() or held.any()):
+        return WarmUp(2 * sweeps, "settled", time)
     stranded = broken.any() or _is_stranded(lp, rounding)
     return WarmUp(2 * sweeps, "stranded" if stranded else "capped", time)
 

@@ -91,11 +91,8 @@ def sample_with_kernels(
             if guide := Guide.among(plan.graph, run.rivals(settings.replicas)):
                 run = started(replace(plan, guide=guide))
             warm = run.warm_up(*limits)
-        # The pilot's few chains may have escaped a trap, and a mild ladder may not reach out of it.
-        while tempering is None and len(plan.ties.walls.barrier) and warm.outcome == "capped":
-            if (plan := run.chains.plan).tempering and not plan.is_mild:
-                break
-            warm = (run := started(planner.after(plan, warm.is_local))).warm_up(*limits)
+        if chooses and len(plan.ties.walls.barrier) and warm.outcome == "capped":
+            warm = (run := started(planner.tempered())).warm_up(*limits)  # the pilot was lucky
         result = run.draw(settings.draws, settings.sweeps or default_sweeps(warm, settings.draws))
     groups = _groups(model, run, warm, result, settings)
     if len(truths) == len(model.free_RVs) == 1:

@@ -16,7 +16,7 @@ from scipy import special
 from pymc_strongrs import moves
 from pymc_strongrs.graph.ties import find_ties
 from pymc_strongrs.kernels import polynomial
-from pymc_strongrs.kernels.label_layout import label_arrays
+from pymc_strongrs.kernels.labels.layout import label_arrays
 from pymc_strongrs.kernels.layout import AlphabetArrays
 from pymc_strongrs.kernels.random import seed_streams
 from pymc_strongrs.lowering.lower import lower
@@ -151,7 +151,8 @@ def test_move_keeps_the_law_and_fails_with_a_planted_error(kind, name, kernel, b
     elements = pm.compile([model["z"]], pt.atleast_1d(model["joint"]), mode="FAST_COMPILE")
     states = np.array(list(itertools.product(range(levels), repeat=sites)))
     joint, field = np.array([*map(elements, states)]), FIELD[np.arange(sites), states].sum(axis=1)
-    heated = np.where(joint > -np.inf, beta * joint, np.log(1 - beta) if beta < 1 else -np.inf)
+    broken = np.log(1 - beta) + beta * joint.max(axis=0) if beta < 1 else -np.inf
+    heated = np.where(joint > -np.inf, beta * joint, broken)
     probability = special.softmax(field + heated.sum(axis=1))
     numbers = np.random.default_rng(2).choice(
         len(states), CHAINS * (1 + (kind is Relabel)), p=probability

@@ -8,8 +8,8 @@ from pymc_strongrs.core.compiling import helper, inlined
 from pymc_strongrs.kernels import flips
 from pymc_strongrs.kernels.alphabets import CHEAP_SWAP_SITES, REVERSE, SWAP_RATE
 from pymc_strongrs.kernels.ising import STREAM_LANES
-from pymc_strongrs.kernels.label_model import FORCE, SWEEP, put, row_of, run, single_at
-from pymc_strongrs.kernels.labels import price_of
+from pymc_strongrs.kernels.labels.arrays import FORCE, SWEEP, put, row_of, run, single_at
+from pymc_strongrs.kernels.labels.sweeps import price_of
 from pymc_strongrs.kernels.random import hurdle
 from pymc_strongrs.kernels.vector import convert, full, where
 
@@ -29,22 +29,24 @@ def value_at(ref: Any, site: int) -> Any:
 
 
 @inlined
-def _set(ref: Any, site: int, new: Any) -> None:
+def set_to(ref: Any, site: int, new: Any) -> None:
+    """Give a site a value in each lane."""
     put(ref.state.choice, 0, new)
     run(ref, FORCE, site, 1)
 
 
 @inlined
-def _change(ref: Any, site: int, new: Any) -> Any:
+def change(ref: Any, site: int, new: Any) -> Any:
     """Give a site new values, and return the gain in its single-site terms."""
     model = ref.model
     gain = single_at(model, site, new) - single_at(model, site, value_at(ref, site))
-    _set(ref, site, new)
+    set_to(ref, site, new)
     return convert(gain, np.float64)
 
 
 @inlined
-def _gain_since(ref: Any, interactions: Any, broken: Any) -> Any:
+def gain_since(ref: Any, interactions: Any, broken: Any) -> Any:
+    """Return the tempered gain since the score had some value."""
     state = ref.state
     gain = convert(row_of(state.beta, 0), np.float64) * (row_of(state.score, 0) - interactions)
     if not ref.model.constrains:
@@ -60,16 +62,16 @@ def try_pair(ref: Any, one: int, two: int, first: Any, second: Any) -> Any:
         (first > -1) & (first < model.levels[one]) & (second > -1) & (second < model.levels[two])
     )
     before = row_of(state.score, 0), row_of(state.score, 1)
-    gain = _change(ref, one, where(exist, first, value_at(ref, one)))
-    gain = gain + _change(ref, two, where(exist, second, value_at(ref, two)))
-    return gain + _gain_since(ref, before[0], before[1])
+    gain = change(ref, one, where(exist, first, value_at(ref, one)))
+    gain = gain + change(ref, two, where(exist, second, value_at(ref, two)))
+    return gain + gain_since(ref, before[0], before[1])
 
 
 @inlined
 def settle_pair(ref: Any, one: int, two: int, first: Any, second: Any, accepted: Any) -> None:
     """Give two sites their old values back, in the lanes where the new ones are not accepted."""
-    _set(ref, two, where(accepted, value_at(ref, two), second))
-    _set(ref, one, where(accepted, value_at(ref, one), first))
+    set_to(ref, two, where(accepted, value_at(ref, two), second))
+    set_to(ref, one, where(accepted, value_at(ref, one), first))
 
 
 @inlined
@@ -103,8 +105,8 @@ def try_swap(ref: Any, sites: np.ndarray, outside: bool, one: int, two: int) -> 
         old = value_at(ref, site)
         put(state.narrow[1], site, old)
         new = where(old == one, old * 0 + two, where(old == two, old * 0 + one, old))
-        gain = gain + _change(ref, site, model.levels[site] - 1 - old if two == REVERSE else new)
-    return gain + _gain_since(ref, before[0], before[1])
+        gain = gain + change(ref, site, model.levels[site] - 1 - old if two == REVERSE else new)
+    return gain + gain_since(ref, before[0], before[1])
 
 
 @inlined
@@ -124,4 +126,4 @@ def settle_swap(ref: Any, sites: np.ndarray, outside: bool, accepted: Any) -> No
             put(state.labels, site, convert(value_at(ref, site), np.int8))
     else:
         for site in sites:
-            _set(ref, site, where(accepted, value_at(ref, site), row_of(state.narrow[1], site)))
+            set_to(ref, site, where(accepted, value_at(ref, site), row_of(state.narrow[1], site)))

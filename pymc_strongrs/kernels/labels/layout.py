@@ -6,16 +6,16 @@ import numpy as np
 
 from pymc_strongrs.core.arrays import flat, group_by
 from pymc_strongrs.graph.factor_graph import FactorGraph
-from pymc_strongrs.graph.factors import IMPOSSIBLE, General, Link, Quadratic, Tables, arity
+from pymc_strongrs.graph.factors import IMPOSSIBLE, Factor, General, Quadratic, Tables, arity
 from pymc_strongrs.graph.products import as_product, is_dense, on_distinct_sites
-from pymc_strongrs.kernels import labels
 from pymc_strongrs.kernels.couplings import visiting_order
 from pymc_strongrs.kernels.follower import Follower
 from pymc_strongrs.kernels.ising import LANES
-from pymc_strongrs.kernels.label_features import as_rows, floats
-from pymc_strongrs.kernels.label_links import link_rows
-from pymc_strongrs.kernels.label_model import BLOCK, FINE, NEVER, Labels, Lookups
-from pymc_strongrs.kernels.label_sums import SumsLayout
+from pymc_strongrs.kernels.labels import sweeps
+from pymc_strongrs.kernels.labels.arrays import BLOCK, FINE, NEVER, Labels, Lookups
+from pymc_strongrs.kernels.labels.features import as_rows, floats
+from pymc_strongrs.kernels.labels.rows_layout import link_rows
+from pymc_strongrs.kernels.labels.sums_layout import SumsLayout
 
 MAX_VALUES = 64
 MAX_TERM = 1024.0  # nats; single precision resolves about 1e-4 of one at that size
@@ -25,7 +25,7 @@ MAX_ENTRIES = 2**26  # numbers in the look-ups
 class LabelArrays(Follower):
     """The `Labels` of a graph without inputs. Make them with `label_arrays`."""
 
-    kernel = labels
+    kernel = sweeps
 
     def __init__(self, graph: FactorGraph, model: Labels) -> None:
         super().__init__(graph)
@@ -96,66 +96,61 @@ def label_arrays(graph: FactorGraph) -> LabelArrays | None:
     return None if model is None else LabelArrays(graph, model)
 
 
-def _lay_out(graph: FactorGraph) -> Labels | None:
-    count, discrete, sums = len(graph.levels), graph.discrete, SumsLayout(graph)
-    tempered, looked_up = graph.tempered_singles, []
+def _sort_tables(graph: FactorGraph, sums: SumsLayout) -> tuple[list[Tables], list[Tables]] | None:
+    """Add products to the sums. Return the tables to look up, and those that are of one site."""
+    looked_up, singles, is_smooth = [], [], np.append(~graph.discrete, False)
     for factor in (part for whole in graph.joint(Tables) for part in on_distinct_sites(whole)):
         dense, sites = is_dense(factor), factor.table.sites
-        smooth = graph.is_continuous and not np.append(discrete, True)[np.array(sites)].all()
+        smooth = graph.is_continuous and is_smooth[np.array(sites)].any()
+        constrains = not (factor.table.values > IMPOSSIBLE).all()
         if len(sites) == 1 and (factor.table.used_values() > IMPOSSIBLE).all():
-            tempered = [*tempered, factor]
-        elif (dense or smooth) and (product := as_product(factor)):
+            singles.append(factor)
+        elif len(sites) > 1 and (dense or smooth) and (product := as_product(factor)):
             sums.add_product(product, dense)
-        elif (
-            smooth
-            or len(sites) == 1
-            or (factor.weight < 0).any() > (factor.table.values > IMPOSSIBLE).all()
-        ):
+        elif smooth or len(sites) == 1 or (constrains and (factor.weight < 0).any()):
             return None
         else:
             looked_up.append(factor)
     entries = sum(len(x.table.sites) * x.table.values.size for x in looked_up)
-    if entries > MAX_ENTRIES or (links := link_rows(graph)) is None:
+    return (looked_up, singles) if entries <= MAX_ENTRIES else None
+
+
+def _lay_out(graph: FactorGraph) -> Labels | None:
+    count, sums, heated = len(graph.levels), SumsLayout(graph), graph.tempered_singles
+    if (tables := _sort_tables(graph, sums)) is None or (links := link_rows(graph)) is None:
         return None
     for form in graph.joint(Quadratic):
         sums.add_form(form)
-    lookups, (curves, scale), zeros = (
-        _lookups(looked_up, count),
-        _continuous(graph),
-        np.zeros(count + 1, int),
-    )
-
-    heated = set(graph.tempered_singles)
+    lookups, (rows, predictors) = _lookups(tables[0], count), links
+    tempered = graph.single_site_terms([*heated, *tables[1]])[:-1]
+    tempered = np.nan_to_num(tempered, neginf=0) + sums.squares
     single = graph.single_site_terms([x for x in graph.factors if x not in heated])
-    single[:-1][~discrete] = 0
+    single[:-1][~graph.discrete] = 0
+    curves, scale = _continuous(graph)
+
     # Only differences within a site need the lanes' precision.
-    peaks = single.max(axis=1)
+    tempered = as_rows(graph, np.arange(count), tempered - tempered[:, :1])
+    peaks, zeros = single.max(axis=1), np.zeros(count + 1, int)
     constant = sum(np.sum(x.summands(zeros)) for x in graph.factors if not arity(x))
     constant, curves[:, 0] = constant + peaks.sum() + curves[:, 0].sum(), 0
-    own_terms = np.nan_to_num(graph.single_site_terms(tempered)[:-1], neginf=0) + sums.squares
-    own_terms = as_rows(graph, np.arange(count), own_terms - own_terms[:, :1])
-    largest_lookup = np.abs(lookups.values).max(initial=0) * np.abs(lookups.weight).max(initial=0)
-    sizes = [
-        sums.largest,
-        largest_lookup / 2,
-        *(np.abs(x).max(initial=0) for x in (own_terms, curves)),
-    ]
-    if not (np.max(sizes) <= MAX_TERM and np.isfinite(constant)):
+    sizes = [np.abs(x).max(initial=0) for x in (lookups.values, lookups.weight, tempered, curves)]
+    largest = np.max([sums.largest, sizes[0] * sizes[1] / 2, *sizes[2:]])
+    if not (largest <= MAX_TERM and np.isfinite(constant)):
         return None
 
-    joint = (x for x in graph.factors if (arity(x) > 1 or x in heated) and not isinstance(x, Link))
+    joint: list[Factor] = [*graph.joint(Tables), *graph.joint(Quadratic), *heated]
     score = np.sum([(0, 0), *(_split(x.summands(zeros)) for x in joint)], axis=0, dtype=float)
-    degrees, (rows, predictors), arrays = np.diff(lookups.start), links, sums.finish()
+    finite, constraints = np.diff(lookups.start).reshape(-1, 2).T
     return Labels(
-        np.where(discrete, graph.levels, FINE).astype(np.int32),
-        visiting_order(degrees[::2] + degrees[1::2]),
+        np.where(graph.discrete, graph.levels, FINE).astype(np.int32),
+        visiting_order(finite + constraints),
         floats(np.maximum(single - peaks[:, None], NEVER)),
         floats(curves),
-        floats(own_terms),
+        floats(tempered),
         lookups,
-        arrays._replace(features=floats(arrays.features)),
+        sums.finish(),
         rows,
-        int(degrees[1::2].any() or rows.links[:, 3].any() or score[1] > 0),
+        int(constraints.any() or rows.links[:, 3].any() or score[1] > 0),
         scale,
         float(constant),
         score,

@@ -13,7 +13,7 @@ import numpy as np
 from pymc_strongrs.core.compiling import inlined
 from pymc_strongrs.graph.series import NODES
 from pymc_strongrs.kernels.ising import LANES
-from pymc_strongrs.kernels.label_model import (
+from pymc_strongrs.kernels.labels.arrays import (
     BLOCK,
     COMMIT,
     COMMIT_ROWS,
@@ -117,7 +117,7 @@ def product_pull(ref: Any, first: int, last: int) -> None:
     own, state, pull = ref.model.sums, ref.state, every(0)
     for panel in range(first, last):
         a = b = c = d = e = f = g = h = every(0)
-        at = np.intp(own.panels[panel, 2])
+        at = own.panels[panel, 2] + 0
         for total in range(own.panels[panel, 0], own.panels[panel, 1], 2):
             a, b = _term(own, state, total, at, a), _term(own, state, total, at + 1, b)
             c, d = _term(own, state, total, at + 2, c), _term(own, state, total, at + 3, d)
@@ -215,7 +215,7 @@ def routines(levels: int) -> dict[int, Callable]:
 
 def _force(ref: Any, site: int, links: int) -> None:
     """Give a site the value in ``state.choice``. Without ``links``, the score leaves them out."""
-    model, state, count = ref.model, ref.state, np.intp(ref.model.levels[site])
+    model, state, count = ref.model, ref.state, ref.model.levels[site] + 0
     old, new = row_of(state.values, site), row_of(state.choice, 0)
     if not any_lane(new != old):
         return

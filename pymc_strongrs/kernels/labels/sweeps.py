@@ -11,9 +11,9 @@ import numba
 import numpy as np
 
 from pymc_strongrs.core.compiling import callback, inlined, kernel
-from pymc_strongrs.kernels import label_model, label_rows, label_terms
 from pymc_strongrs.kernels.ising import LANES, STREAM_LANES
-from pymc_strongrs.kernels.label_model import (
+from pymc_strongrs.kernels.labels import arrays, rows, terms
+from pymc_strongrs.kernels.labels.arrays import (
     COMMIT,
     COMMIT_ROWS,
     FINE,
@@ -48,7 +48,7 @@ WHOLE_SUPPORT_EVERY = 8  # visits to a continuous site, whatever its window
 TARGET_MOVE_RATE, ADAPTATION, MIN_WINDOW = 0.65, 0.3, 2.0**-20
 _TRANSPOSED_SITES = 256  # copied to the draws at a time, so that both sides stay in the cache
 
-GROUP, allocate, state_of = LabelGroup, label_model.allocate, label_model.state_of
+GROUP, allocate, state_of = LabelGroup, arrays.allocate, arrays.state_of
 
 
 def _rebuild(ref: Any, _: int, __: int) -> None:
@@ -71,7 +71,7 @@ def _rebuild(ref: Any, _: int, __: int) -> None:
         run(ref, FORCE, site, 0)
     links = len(model.rows.links)
     for link in range(links):
-        total = label_rows.summed(ref, len(model.rows.columns) - links + link, every(0))
+        total = rows.summed(ref, len(model.rows.columns) - links + link, every(0))
         for part in range(2):
             put(state.link_sums, 2 * link + part, total[part])
             add(state.score, part, total[part])
@@ -216,14 +216,14 @@ def start(model: Labels, state: LabelLanes) -> None:
     group, links = Box(LabelGroup(model, state, STREAM_LANES)), model.rows.links.tolist()
     is_short = model.levels.min() == model.levels.max() in UNROLLED_LEVELS
     levels = int(model.levels[0]) * is_short
-    needed = {SWEEP: _sweep_for(levels), REBUILD: _rebuild, SCORE: _score}
-    needed |= label_terms.routines(levels)
+    needed: dict[int, Callable] = {SWEEP: _sweep_for(levels), REBUILD: _rebuild, SCORE: _score}
+    needed |= terms.routines(levels)
     needed |= {SLIDE: _slide} if len(model.scale) else {}
-    needed |= {PULL: label_terms.product_pull} if len(model.sums.panels) else {}
-    needed |= {RATE_ROWS: label_rows.rate, COMMIT_ROWS: label_rows.commit} if links else {}
+    needed |= {PULL: terms.product_pull} if len(model.sums.panels) else {}
+    needed |= {RATE_ROWS: rows.rate, COMMIT_ROWS: rows.commit} if links else {}
     for link, (degree, _, _, constrains, gated, _) in enumerate(links):
-        needed[SUM_ROWS + 2 * link] = label_rows.column_sum(degree, bool(constrains), bool(gated))
-        needed[SUM_ROWS + 2 * link + 1] = label_rows.column_sum(degree, bool(constrains), False)
+        needed[SUM_ROWS + 2 * link] = rows.column_sum(degree, bool(constrains), bool(gated))
+        needed[SUM_ROWS + 2 * link + 1] = rows.column_sum(degree, bool(constrains), False)
     signature = numba.void(group.type, numba.intp, numba.intp)
     for number, routine in needed.items():
         state.routines[number] = callback(routine, signature).address

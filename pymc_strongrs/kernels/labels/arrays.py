@@ -18,6 +18,7 @@ FINE = 2**30
 FEATURE_TERMS = MAX_DEGREE + 1
 NEVER = np.float32(-1e30)  # the log-weight of an impossible value
 BLOCK = 4  # values, or rows of products, whose sums stay in registers together
+MAX_CLUSTER = 16  # sites that a move gathers in one lane
 UNIT_TOTAL = 0  # the total that is always 1; the next is always 0
 
 # The parts of the kernel call each other by address. So each is compiled once, and only for a
@@ -108,6 +109,8 @@ class LabelLanes(NamedTuple):
     gain: np.ndarray  # (options, 2): interactions and broken constraints, up to a shift
     odds: np.ndarray
     trial_sums: np.ndarray  # (links, options, 2): of a column's rows, by steps from the held option
+    cluster_sites: np.ndarray  # a list, and the lanes in which each entry is in the cluster
+    cluster_lanes: np.ndarray
     passed: np.ndarray  # a vector, from one routine to another
     summed: np.ndarray  # and two in double precision
     routines: np.ndarray  # their addresses
@@ -144,7 +147,9 @@ def allocate(model: Labels, states: np.ndarray, streams: np.ndarray) -> LabelLan
         own_totals.view(np.float32),
         predictors,
         wide,
-        *np.split(wide[0], [2, 2 + totals]),
+        wide[0, :2],
+        wide[0, 2 : 2 + totals],
+        wide[0, 2 + totals :],
         np.zeros(values.shape, np.int8),
         lane_streams(streams),
         np.ones(LANES, np.float32),
@@ -154,6 +159,8 @@ def allocate(model: Labels, states: np.ndarray, streams: np.ndarray) -> LabelLan
         floats(width + BLOCK, 2),
         floats(width + 1),
         np.zeros((links, width, 2, LANES)),
+        np.zeros(LANES * (MAX_CLUSTER + 1), np.intp),
+        aligned_zeros((LANES * (MAX_CLUSTER + 1), LANES)),
         floats(1),
         np.zeros((2, LANES)),
         np.zeros(SUM_ROWS + 2 * links, np.intp),

@@ -7,10 +7,10 @@ from pymc_strongrs.graph import series
 from pymc_strongrs.graph.factor_graph import FactorGraph
 from pymc_strongrs.graph.factors import Link
 from pymc_strongrs.graph.gates import Gated, gated
-from pymc_strongrs.kernels import splines
 from pymc_strongrs.kernels.ising import aligned_zeros
-from pymc_strongrs.kernels.label_features import as_rows, features_of, floats
-from pymc_strongrs.kernels.label_model import Rows
+from pymc_strongrs.kernels.labels import splines
+from pymc_strongrs.kernels.labels.arrays import Rows
+from pymc_strongrs.kernels.labels.features import as_rows, features_of, floats
 
 MAX_RUN = 64  # rows that are summed in single precision
 
@@ -64,7 +64,7 @@ def _columns(graph: FactorGraph, own: Gated, spline: splines.Spline) -> tuple[np
 def link_rows(graph: FactorGraph) -> tuple[Rows, np.ndarray] | None:
     """Return the links and their predictors while all sites have value 0, if all have splines."""
     groups, columns, features, runs, rows, weights = [], [], [], [], [], []
-    bases, gates, tables, links, places = [], [], [], [], []
+    bases, gates, links, places, tables = [], [], [], [], list[np.ndarray]()
     count, first_row, first_entry, first_run = len(graph.levels), 0, 0, 0
     for number, link in enumerate(graph.joint(Link)):
         if (found := _fitted(link, graph)) is None:

@@ -1,14 +1,15 @@
 """Lay out quadratic forms and products of sites, for the kernel of `labels`."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from pymc_strongrs.core.arrays import flat, group_by, padded_rows
 from pymc_strongrs.graph.factor_graph import FactorGraph
 from pymc_strongrs.graph.factors import Quadratic
 from pymc_strongrs.graph.products import Product
-from pymc_strongrs.kernels.label_features import as_rows, features_of
-from pymc_strongrs.kernels.label_model import BLOCK, UNIT_TOTAL, Sums
+from pymc_strongrs.kernels.labels.arrays import BLOCK, UNIT_TOTAL, Sums
+from pymc_strongrs.kernels.labels.features import as_rows, features_of, floats
 
 
 class SumsLayout:
@@ -35,11 +36,11 @@ class SumsLayout:
         return np.concatenate(self._totals)
 
     def _add(
-        self, site: np.ndarray, total: np.ndarray, features: np.ndarray, *rest: object
+        self, site: np.ndarray, total: np.ndarray, features: np.ndarray, *rest: ArrayLike
     ) -> None:
         """Add contributions to new totals, which are numbered from 0."""
         real = site >= 0
-        fields = np.broadcast_arrays(len(self.totals) + total, 0, 0, 0, *rest)  # type: ignore
+        fields = np.broadcast_arrays(len(self.totals) + total, 0, 0, 0, *rest)
         self._sites.append(site[real])
         self._entries.append(np.column_stack(fields)[real])
         self._features.append(features[real])
@@ -81,7 +82,7 @@ class SumsLayout:
         padded = [np.pad(x, (0, width - len(x)), "edge") for x in product.features]
         kinds, kind = np.unique(np.round(padded, 12), axis=0, return_inverse=True)
         codes = [own * count + sites for own, sites in zip(kind, product.sites, strict=True)]
-        used = sum(np.bincount(own, minlength=len(kinds) * count) for own in codes) > 0
+        used = np.any([np.bincount(own, minlength=len(kinds) * count) for own in codes], axis=0)
         members = (np.cumsum(used, dtype=np.int32) - 1)[np.array(codes)]
         if not (members[1:] > members[:-1]).all():
             members.sort(axis=0)
@@ -113,7 +114,9 @@ class SumsLayout:
             for x in self._panels
         ]
         weights = flat(self._weights, np.float32)
-        return Sums(start, entries[order], features, flat(panels, np.uint32, longest), weights)
+        return Sums(
+            start, entries[order], floats(features), flat(panels, np.uint32, longest), weights
+        )
 
 
 def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -123,10 +126,10 @@ def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return rows[first], which
 
 
-def _panels(low: object, length: np.ndarray, prefixes: np.ndarray) -> np.ndarray:
+def _panels(low: ArrayLike, length: np.ndarray, prefixes: np.ndarray) -> np.ndarray:
     """Return rows of `Sums.panels`, given prefixes of shape (totals, panels, BLOCK)."""
     offset = BLOCK * (np.cumsum(length) - length)
-    ranges = np.broadcast_arrays(low, low + length, offset)  # type: ignore
+    ranges = np.broadcast_arrays(low, length + low, offset)
     return np.column_stack([*ranges, *prefixes])
 
 
@@ -166,7 +169,7 @@ def _runs(
         np.add.at(weights, BLOCK * (base[key] + last) + row, weight.astype(np.float32))
 
     [used] = np.nonzero(length)
-    own, *leading, block = np.unravel_index(used, shape)
+    own, *leading, block = np.array(np.unravel_index(used, shape))
     row = np.minimum(BLOCK * block[:, None] + np.arange(BLOCK), size - 1)
     prefixes = first + np.array([*(np.broadcast_to(x[:, None], row.shape) for x in leading), row])
     panels = _panels(first + low[used], length[used], prefixes)

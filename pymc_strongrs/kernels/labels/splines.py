@@ -74,7 +74,7 @@ def fit(link: Link, levels: np.ndarray, overshoot: float = 0.0) -> Spline | None
     def values(predictor: np.ndarray) -> np.ndarray:
         return np.broadcast_to(own.apply([predictor]), predictor.shape)
 
-    members = sum(reach.members for reach in reaches)
+    members = sum((reach.members for reach in reaches[1:]), reaches[0].members)
     sizes = np.diff(members.indptr)
     step = np.bincount(kind, members.sum(axis=1)) / np.maximum(np.bincount(kind, sizes), 1)
     edges = _edges(values, low, high)
@@ -129,13 +129,15 @@ def _table(
     if (broken.any(axis=1) != broken.all(axis=1)).any():
         return None, False
     best = np.max(wanted, axis=(0, 1), where=~broken, initial=IMPOSSIBLE)
-    wanted, broken = np.where(broken, 0, wanted), broken[:, 0]
+    # A broken row counts as at its best, so that a heated chain gains nothing by breaking it.
+    best = np.where(best > IMPOSSIBLE, best, 0)
+    wanted, broken = np.where(broken, best, wanted), broken[:, 0]
     if np.isinf(wanted).any() or np.abs(wanted[(count - WINDOW) // 2 :][:WINDOW]).max() > MAX_VALUE:
         return None, False
     slack = TOLERANCE * (1 + np.abs(best - wanted))
     jumps = np.abs(wanted[1:, 0] - wanted[:-1, -1]) > 10 * slack[1:, 0]
     for found, allowed in _attempts(
-        lambda x: np.where(broken[:, None], 0, within(x)), wanted, best, slack
+        lambda x: np.where(broken[:, None], best, within(x)), wanted, best, slack
     ):
         found = found.astype(np.float32)
         if (np.abs(np.vander(_CHECKED, found.shape[1]) @ found - wanted) <= allowed).all():

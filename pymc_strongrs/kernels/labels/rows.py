@@ -8,7 +8,7 @@ import numpy as np
 
 from pymc_strongrs.core.compiling import inlined
 from pymc_strongrs.kernels.ising import STREAM_LANES
-from pymc_strongrs.kernels.label_model import (
+from pymc_strongrs.kernels.labels.arrays import (
     FINE,
     SUM_ROWS,
     LabelLanes,
@@ -20,7 +20,7 @@ from pymc_strongrs.kernels.label_model import (
     row_of,
     run,
 )
-from pymc_strongrs.kernels.splines import WINDOW
+from pymc_strongrs.kernels.labels.splines import WINDOW
 from pymc_strongrs.kernels.vector import any_lane, convert, full, multiply_add, pick, where
 
 

@@ -1,0 +1,1 @@
+"""The kernel that holds any alphabet, and continuous sites, with replicas as vector lanes."""
