@@ -57,7 +57,7 @@ def hurdle(streams: np.ndarray, lanes: Any) -> Any:
     """Draw, in each lane, the gain above which a move is accepted.
 
     The chance of that is Metropolis's, but at most ``1 + OVERSHOOT`` times Barker's. A sweep is
-    then worth nearly one of Metropolis's, which flips a spin in no field every time and so never
+    then worth about one of Metropolis's, which flips a spin in no field every time and so never
     forgets its start.
     """
     bits = reinterpret(next_bits(streams, lanes) >> 1, np.int32)

@@ -201,46 +201,72 @@ def log_ratio(above: Any, below: Any) -> Any:
     return z * series + convert(twos, np.float32) * 0.6931471805599453
 
 
+def _gathered(builder: Any, table: Any, index: Any) -> Any:
+    kind = table.type.pointee
+    scalars, values = builder.bitcast(table, kind.element.as_pointer()), kind(None)
+    for lane in map(ir.IntType(32), range(kind.count)):
+        place = builder.gep(scalars, [builder.extract_element(index, lane)])
+        values = builder.insert_element(values, builder.load(place), lane)
+    return values
+
+
+def _permuted_512(builder: Any, table: Any, index: Any, size: int) -> Any:
+    parts = [
+        builder.load(builder.gep(table, [ir.IntType(32)(k)]), align=1) for k in range(size // 16)
+    ]
+    name = "permvar.sf" if size == 16 else "vpermi2var.ps"
+    return _llvm(builder, f"x86.avx512.{name}.512", parts[0].type, parts[0], index, *parts[1:])
+
+
+def _permuted_256(builder: Any, table: Any, index: Any, size: int) -> Any:
+    def lanes(numbers: range) -> Any:
+        return ir.Constant(ir.VectorType(ir.IntType(32), len(numbers)), list(numbers))
+
+    kind, halves = ir.VectorType(ir.FloatType(), 8), []
+    table = builder.bitcast(table, kind.as_pointer())
+    for first in (0, 8):
+        own, half = builder.shuffle_vector(index, index, lanes(range(first, first + 8))), None
+        for part in range(size // 8):
+            values = builder.load(builder.gep(table, [ir.IntType(32)(part)]), align=1)
+            values = _llvm(builder, "x86.avx2.permps", kind, values, own)
+            is_later = builder.icmp_signed(">=", own, own.type([8 * part] * 8))
+            half = builder.select(is_later, values, half) if part else values
+        halves.append(half)
+    return builder.shuffle_vector(*halves, lanes(range(16)))
+
+
 @intrinsic
 def pick(_: Any, array: Any, offset: Any, index: Any, size: Any) -> Any:
     """Return ``array.flat[offset + index]`` for 16 float32 lanes, where ``index < size``.
 
-    With AVX-512 a small table is permuted in registers, which reads up to `PICK_OVERRUN` numbers.
+    Where it can, it permutes a small table in registers, which reads up to `PICK_OVERRUN` numbers.
     """
     vector = Vector(array.dtype, index.width)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first, kind = (
-            _pointer(context, builder, signature, args, vector),
-            context.get_value_type(vector),
+        table = _pointer(context, builder, signature, args, vector)
+        result = cgutils.alloca_once(builder, table.type.pointee)
+        count, features = (
+            context.cast(builder, args[3], size, types.intp),
+            context.codegen().magic_tuple()[2],
         )
-        result = cgutils.alloca_once(builder, kind)
+        permuted, sizes = _permuted_256, [8, 16, 32] * ("+avx2" in features)
+        if "+avx512f" in features:
+            permuted, sizes = _permuted_512, [16, 32]
 
-        def gather() -> None:
-            scalars, values = builder.bitcast(first, kind.element.as_pointer()), kind(None)
-            for lane in map(ir.IntType(32), range(vector.width)):
-                place = builder.gep(scalars, [builder.extract_element(args[2], lane)])
-                values = builder.insert_element(values, builder.load(place), lane)
-            builder.store(values, result)
+        def choose(sizes: list[int]) -> None:
+            if not sizes:
+                builder.store(_gathered(builder, table, args[2]), result)
+                return
+            with builder.if_else(
+                builder.icmp_signed("<=", count, count.type(sizes[0]))
+            ) as branches:
+                with branches[0]:
+                    builder.store(permuted(builder, table, args[2], sizes[0]), result)
+                with branches[1]:
+                    choose(sizes[1:])
 
-        if "+avx512f" not in context.codegen().magic_tuple()[2]:
-            gather()
-            return builder.load(result)
-        count = context.cast(builder, args[3], size, types.intp)
-        fits = [builder.icmp_signed("<=", count, count.type(k * vector.width)) for k in (1, 2)]
-        low = builder.load(first, align=1)
-        with builder.if_else(fits[0]) as (one, more):
-            with one:
-                builder.store(
-                    _llvm(builder, "x86.avx512.permvar.sf.512", kind, low, args[2]), result
-                )
-            with more, builder.if_else(fits[1]) as (two, many):
-                with two:
-                    high = builder.load(builder.gep(first, [ir.IntType(32)(1)]), align=1)
-                    both = _llvm(builder, "x86.avx512.vpermi2var.ps.512", kind, low, args[2], high)
-                    builder.store(both, result)
-                with many:
-                    gather()
+        choose(sizes)
         return builder.load(result)
 
     return vector(array, offset, index, size), emit

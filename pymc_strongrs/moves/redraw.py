@@ -1,4 +1,4 @@
-"""Redraw each site from its conditional law."""
+"""Move each site in turn, by its conditional law."""
 
 from typing import Any, NamedTuple
 
@@ -25,10 +25,10 @@ def update(move: Any, chain: Any) -> None:
 
 
 class Redraw(Move):
-    """The heat bath. Unlike Metropolis's rule, it is not periodic at zero field."""
+    """The heat bath or, in lanes, a rule that overshoots it. Neither is periodic at zero field."""
 
     update = update
-    reason = "each site from its conditional law"
+    reason = "each site by its conditional law"
 
     def __init__(self, graph: FactorGraph, ties: Ties) -> None:
         # Counts with a fixed total have many values, and no redraw can change them.

@@ -47,7 +47,7 @@ def sample_replicas(
     """Draw replicas: independent chains on one posterior, from independent starts.
 
     If every free variable is finite-valued, all replicas run together in the compiled kernels. So
-    do bounded continuous variables that meet only in quadratic forms and linear predictors.
+    do bounded continuous variables that meet in products and linear predictors.
     Otherwise, or with ``step``, `pm.sample` runs the replicas. The attribute ``routes`` of the
     posterior says which it was.
 
@@ -65,7 +65,7 @@ def sample_replicas(
         Warm-up sweeps. By default the kernels watch the chains until they agree and have stopped
         drifting, and `pm.sample` takes 500 steps.
     sweeps : int, optional
-        Sweeps for each stored draw. By default 4 to 32, more after a longer warm-up.
+        Sweeps for each stored draw. By default 1 to 32, by the measured autocorrelation.
     cores : int, optional
         By default all. The draws do not depend on it.
     step : PyMC step method, its class, or a list of methods, optional

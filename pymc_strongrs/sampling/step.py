@@ -40,7 +40,7 @@ _JITTER = 0.02
 class SpinMetropolis(BlockedStep):
     """Sample finite-valued variables at a cost per move that follows what the move touches.
 
-    The step reads the model's graph, and redraws each site in turn from its exact conditional
+    The step reads the model's graph, and moves each site in turn by its exact conditional
     law. It adds the moves that symmetries and constraints call for. `pm.sample` chooses it
     for `Spin`; pass it as ``step=`` for any other variable. Its sampler statistics record each
     variable's support, and whether the chains started apart.
@@ -71,7 +71,7 @@ class SpinMetropolis(BlockedStep):
     z  few-site factors  each element reads at most 1 site(s)
     y  few-site factors  each element reads at most 1 site(s)
     Kernel: vectorised over replicas
-    Redraw: each site from its conditional law
+    Redraw: each site by its conditional law
     """
 
     name = "spin_metropolis"

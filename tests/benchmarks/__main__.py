@@ -6,6 +6,10 @@ import sys
 
 NAMES = [
     "flips",
+    "paper",
+    "perceptron",
+    "potts",
+    "vector_units",
     "user_models",
     "soft_spins",
     "product",

@@ -13,7 +13,7 @@ from dwave.samplers import SimulatedAnnealingSampler
 from scipy import sparse
 
 import pymc_strongrs as srs
-from tests.benchmarks.timing import report, seconds, seconds_per_draw
+from tests.benchmarks.timing import ns_per_flip, report, seconds, seconds_per_draw
 
 
 def sparse_case(n):
@@ -26,16 +26,6 @@ def dense_case(n, snr):
     model = srs.models.spiked_wigner(n, snr, random_seed=n)
     weights = np.sqrt(snr / n) * model["y_data"].get_value()
     return f"Wigner, snr {snr}, N = {n:,}", model, model["sites"].get_value(), weights
-
-
-def ours(model, n, replicas, sweeps):
-    """Return ns per flip in sample_replicas after the warm-up, storing one sweep in 20."""
-    options = {"tune": 100, "sweeps": 20, "controls": 0, "cores": 1, "progressbar": False}
-    draws = sweeps // 20
-    runs = (srs.sample_replicas(model, None, replicas, draws, **options) for _ in range(3))
-    return (
-        min(run.posterior.attrs["drawing_time"] for run in runs) / (replicas * n * 20 * draws) * 1e9
-    )
 
 
 def dwave(n, sites, weights, sweeps):
@@ -77,7 +67,7 @@ def against_cpp():
         name, model, sites, weights = build(n, *arguments)
         sweeps = int(np.clip(4e9 / (n * 300 + len(weights) * 10), 100, 4000))
         peers = dwave(n, sites, weights, sweeps // 2), openjij(n, sites, weights, sweeps)
-        many, one = ours(model, n, 32, sweeps), ours(model, n, 1, 8 * sweeps)
+        many, one = ns_per_flip(model, n, 32, sweeps), ns_per_flip(model, n, 1, 8 * sweeps)
         yield name, many, one, *peers, min(peers) / many, min(peers) / one
 
 
@@ -92,7 +82,7 @@ def against_peapods():
         sweeps = 4_000_000 // n
         peer = peapods.Ising(bonds.shape[:3], bonds, np.array([temperature]), n_replicas=32)
         theirs = seconds(partial(peer.sample, sweeps, warmup_ratio=0.99)) / (32 * n * sweeps) * 1e9
-        mine = ours(model, n, 32, sweeps)
+        mine = ns_per_flip(model, n, 32, sweeps)
         yield f"3D glass, N = {n:,}", mine, theirs, theirs / mine
 
 
@@ -121,7 +111,7 @@ def effective_samples():
             per_sweep(np.stack(metropolis[100:], 1)),
         )
         peer_ns = min(dwave(n, sites, weights, 500), openjij(n, sites, weights, 1000))
-        rates = mine / ours(model, n, 32, 2000) / n * 1e9, theirs / peer_ns / n * 1e9
+        rates = mine / ns_per_flip(model, n, 32, 2000) / n * 1e9, theirs / peer_ns / n * 1e9
         yield name, mine, theirs, *rates, rates[0] / rates[1]
 
 

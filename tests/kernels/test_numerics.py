@@ -1,14 +1,16 @@
+import os
 import shutil
 import subprocess
 import sys
 
+import llvmlite.binding
 import numpy as np
 import pytest
 from numba import njit
 from scipy import special, stats
 
 from pymc_strongrs.core import compiling
-from pymc_strongrs.kernels import elementary
+from pymc_strongrs.kernels import elementary, vector
 from pymc_strongrs.kernels.random import OVERSHOOT, hurdle, next_bits, seed_streams
 from pymc_strongrs.kernels.vector import full, lanes_of, load, store, where
 
@@ -83,6 +85,34 @@ def test_elementary_functions_match_numpy(function, reference):
     x = np.concatenate([edges, rng.normal(size=3000) * 10.0 ** rng.integers(-8, 4, 3000)])
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(list(map(function, x)), reference(x), rtol=2e-15, atol=1e-307)
+
+
+PICK = """
+import numpy as np
+from numba import njit
+from vector import lanes_of, load, pick, store
+@njit
+def picked(table, index, size, out, lanes):
+    store(out, 0, pick(table, 3, load(index, 0, lanes), size))
+table, out = np.arange(100, dtype=np.float32), np.empty(16, np.float32)
+for size in range(1, 66):
+    index = np.random.default_rng(size).integers(size, size=16, dtype=np.int32)
+    picked(table, index, size, out, lanes_of(16))
+    assert (out == index + 3).all(), size
+"""
+
+
+@pytest.mark.parametrize("features", ["", "+avx2", "+avx512f"])
+def test_look_ups_agree_on_every_vector_unit(features, tmp_path):
+    if features not in llvmlite.binding.get_host_cpu_features().flatten():
+        pytest.skip(f"This processor lacks {features}.")
+    # Copies spare the new process the import of PyMC.
+    (tmp_path / "pymc_strongrs" / "core").mkdir(parents=True)
+    (tmp_path / "pymc_strongrs" / "__init__.py").touch()
+    shutil.copy(compiling.__file__, tmp_path / "pymc_strongrs" / "core")
+    shutil.copy(vector.__file__, tmp_path)
+    target = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features}
+    subprocess.run([sys.executable, "-c", PICK], cwd=tmp_path, env=target, check=True, timeout=300)
 
 
 def test_an_edit_to_any_kernel_source_renews_the_cache(tmp_path):

@@ -14,6 +14,7 @@ import pytest
 from scipy import special
 
 from pymc_strongrs import moves
+from pymc_strongrs.graph import products
 from pymc_strongrs.graph.ties import find_ties
 from pymc_strongrs.kernels import polynomial
 from pymc_strongrs.kernels.labels.layout import label_arrays
@@ -25,11 +26,13 @@ from pymc_strongrs.moves.block import Block
 from pymc_strongrs.moves.exchange import Exchange
 from pymc_strongrs.moves.excursion import Excursion
 from pymc_strongrs.moves.forest import Forest
+from pymc_strongrs.moves.kempe import Kempe
 from pymc_strongrs.moves.leap import Leap
 from pymc_strongrs.moves.redraw import Redraw
 from pymc_strongrs.moves.relabel import Reflect, Relabel
 from pymc_strongrs.moves.tabulated import Tabulated
 from pymc_strongrs.sampling.chains import log_density, state_dtype
+from pymc_strongrs.sampling.interpolation import interpolated_graph
 from pymc_strongrs.sampling.plan import Plan
 from pymc_strongrs.sampling.starts import start_chains
 from pymc_strongrs.sampling.threads import Threads
@@ -39,6 +42,7 @@ CHAINS = 2**16  # and twice as many for a flip, which shows an error only in two
 SWEEPS = {Relabel: 8, Reflect: 24, Block: 1, Excursion: 1}
 rng = np.random.default_rng(0)
 FIELD, MATRIX = rng.normal(size=(9, 4)) * 0.7, rng.normal(size=(8, 8))
+FIELD, CUBE = np.hstack([FIELD, rng.normal(size=(9, 5))]), rng.normal(size=(6, 6, 6)) / 4
 
 
 def forbid(condition):
@@ -59,6 +63,13 @@ MODELS = {
     "labels": (5, 4, lambda z: 1.1 * pt.eq(z, pt.roll(z, 1))),
     "link": (6, 3, lambda z: -pt.softplus(MATRIX[:, :6] @ z)),
     "signs": (6, 3, lambda z: forbid(MATRIX[:3, :6] @ (z - 0.77) < 0)),
+    "hidden": (
+        7,
+        3,
+        lambda z: -pt.softplus((z[5:] - 0.6) * (MATRIX[:2, :5] @ z[:5] + np.arange(2.0))),
+    ),
+    "tensor": (6, 3, lambda z: pt.einsum("ijk,i,j,k->", CUBE, z - 0.8, z - 0.8, z - 0.8)),
+    "wide": (3, 9, lambda z: forbid(pt.neq(z.sum(), 11))),
     "general": (6, 2, lambda z: pt.sort(z * MATRIX[0, :6]) * MATRIX[1, :6]),
     "penalty": (8, 2, lambda z: -7.0 * (z.sum() - 3) ** 2),
     "plateau": (9, 2, lambda z: -4.0 * pt.neq(z.sum(), 7)),
@@ -79,7 +90,11 @@ CASES = [(move, name, SPINS, 1.0) for move in (Redraw, Relabel) for name in VECT
 CASES += [(move, "components", SPINS, 0.5) for move in (Redraw, Relabel)]
 CASES += [(Redraw, name, LABELS, 1.0) for name in ["triples", "dense", "link", "ring", "signs"]]
 CASES += [
+    (Redraw, "hidden", LABELS, 1.0),
+    (Redraw, "tensor", LABELS, 1.0),
     (Redraw, "chain", LABELS, 0.5),
+    (Kempe, "chain", LABELS, 1.0),
+    (Kempe, "chain", LABELS, 0.5),
     (Relabel, "labels", LABELS, 1.0),
     (Relabel, "pairs", LABELS, 0.5),
 ]
@@ -95,7 +110,7 @@ CASES += [
         (Redraw, 0.5, ["chain", "penalty"]),
         (Relabel, 1.0, ["labels", "components", "pairs"]),
         (Relabel, 0.5, ["pairs"]),
-        (Exchange, 1.0, ["penalty", "counts", "chain"]),
+        (Exchange, 1.0, ["penalty", "counts", "chain", "wide"]),
         (Exchange, 0.5, ["penalty"]),
         (Block, 1.0, ["pairs", "parity"]),
         (Block, 0.5, ["pairs"]),
@@ -117,7 +132,9 @@ def run(kind, graph, kernel, starts, beta=1.0):
     arrays = kernel(graph) if kernel else AlphabetArrays(graph, ties.scans)
     move = kind(graph, ties)
     move.prepare(arrays)
-    own = (move,) * (kind is not Reflect)  # chains on continuous sites reflect by themselves
+    own = (move,) * (
+        kind is not Reflect or graph.batch == 1
+    )  # chains on candidates reflect by themselves
     streams = seed_streams(np.random.default_rng(1), len(starts))
     chains = start_chains(Plan(arrays, own, ties), starts, streams, Threads(1))
     chains.beta[:] = beta
@@ -138,6 +155,7 @@ def assert_unchanged(before, after):
 def test_move_keeps_the_law_and_fails_with_a_planted_error(kind, name, kernel, beta, monkeypatch):
     monkeypatch.setattr(polynomial, "MIN_DENSE_SITES", 0 if name == "dense" else np.inf)
     monkeypatch.setattr(polynomial, "MIN_LOW_RANK_SITES", 0 if name == "low rank" else np.inf)
+    monkeypatch.setattr(products, "MIN_DENSE_ELEMENTS", 0 if name == "tensor" else np.inf)
     sites, levels, interactions = MODELS[name]
 
     def build(scale):
@@ -175,8 +193,9 @@ def test_move_keeps_the_law_and_fails_with_a_planted_error(kind, name, kernel, b
         check(lower(build(1.05)))
 
 
+@pytest.mark.parametrize("kernel", [None, LABELS])
 @pytest.mark.parametrize("kind", [Redraw, Reflect])
-def test_continuous_sites_keep_their_law_and_fail_with_a_planted_error(kind):
+def test_continuous_sites_keep_their_law_and_fail_with_a_planted_error(kind, kernel):
     def density(x):
         return 3 * x[..., 0] * x[..., 1] + 1.5 * x[..., 0] + x[..., 1]
 
@@ -187,8 +206,9 @@ def test_continuous_sites_keep_their_law_and_fail_with_a_planted_error(kind):
     def check(scale):
         with pm.Model() as model:
             pm.Potential("y", scale * density(pm.Uniform("x", -1, 1, shape=2)))
-        found, _ = run(kind, lower(model, batch=512), None, starts)
-        assert np.mean(found != starts) > 0.01
+        graph = interpolated_graph(model) if kernel else lower(model, batch=512)
+        found, _ = run(kind, graph, kernel, starts)
+        assert np.mean(np.abs(found - starts) > 1e-6) > 0.01
         assert_unchanged(*(np.column_stack([density(x), x]) for x in (starts, found)))
 
     check(1.0)

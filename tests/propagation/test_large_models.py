@@ -39,6 +39,14 @@ def test_the_error_is_that_of_theory(name, n, options):
     assert abs(np.mean(errors) - expected) < 4 * np.std(errors, ddof=1) / INSTANCES**0.5
 
 
+@pytest.mark.parametrize("alpha", [2.0, 3.0])
+def test_the_perceptron_stays_at_the_truth_once_it_is_certain(alpha):
+    model = models.perceptron(200, alpha, random_seed=0)
+    result = srs.message_passing(model, random_seed=0)
+    assert result["converged"]
+    np.testing.assert_allclose(result["mean"], model["sigma_true"].get_value(), atol=0.05)
+
+
 def test_relaxed_couplings_agree_with_a_message_for_each_pair(monkeypatch):
     model = models.spiked_wigner(300, 12.0, pm.Bernoulli.dist(0.4), random_seed=1)
     relaxed = srs.message_passing(model, random_seed=0)
