@@ -113,12 +113,16 @@ class Link:
             predictors[number] = predictors[number] + totals.at(state)
         return predictors
 
-    def apply(self, predictors: list[Known]) -> Known:
-        """Return the formula's value. The predictors' last axis is the rows."""
+    def lines(self, predictors: list[Known]) -> list[Known]:
+        """Return the value of each line of the formula. The predictors' last axis is the rows."""
         values = [*predictors, *self.arguments]
         for op, operands, dtype in self.formula:
             values.append(elementwise(op, dtype)(*(values[operand] for operand in operands)))
-        return values[-1]
+        return values[-len(self.formula) :]
+
+    def apply(self, predictors: list[Known]) -> Known:
+        """Return the formula's value."""
+        return self.lines(predictors)[-1]
 
     def summands(self, state: np.ndarray) -> Known:
         """Return the summands at a state."""

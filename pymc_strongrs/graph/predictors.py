@@ -108,5 +108,6 @@ def _barrier(values: np.ndarray, grid: np.ndarray, margin: float) -> np.ndarray:
     counted = inside & (near[1:-1] | (bends > 0) & (near[:-2] | near[2:]))
     bend = np.abs(bends).max(axis=0, where=counted, initial=0)
     rims = np.minimum(np.maximum.accumulate(values), np.maximum.accumulate(values[::-1])[::-1])
-    valley = (rims - values).max(axis=0, where=rims > best - 2 * margin, initial=0)
+    # However low its rims lie, the number of states behind one can make up for it.
+    valley = (rims - values).max(axis=0, initial=0)
     return np.where(best > IMPOSSIBLE, np.maximum(bend, valley), np.inf)

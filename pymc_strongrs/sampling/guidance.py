@@ -1,9 +1,8 @@
 """Starts from belief propagation, for chains that do not arrive from the prior."""
 
-import itertools
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from pymc_strongrs.graph.factor_graph import FactorGraph
 from pymc_strongrs.propagation.block import Unsupported
@@ -12,27 +11,29 @@ from pymc_strongrs.propagation.network import FixedPoint, Network
 MIN_BITS = 64  # of a state; on a smaller model the beliefs are poor, and tempering is cheap
 MAX_ITERATIONS, TOLERANCE = 200, 1e-3
 NEGLIGIBLE = 10.0  # nats of evidence below the best fixed point
-SAME = 0.1  # the most by which a marginal differs between two runs to one fixed point
 MAX_TRIES, IDLE_TRIES = 12, 2  # to reach a better fixed point: in all, and in a row without one
 
 
+@dataclass(frozen=True, eq=False)
 class Guide:
-    """Draws starts from a fixed point of belief propagation that outweighs all others known.
+    """Draws each start from a random run of its own, which never sees the truth.
 
-    Replicas that start in one state cannot reveal another, so `Guide.among` looks first. Every
-    start comes from a random run of its own, and none sees the truth.
+    Attributes
+    ----------
+    evidence : float
+        That of the best fixed point.
+    rivals : ndarray of shape (states, sites)
+        Other states that may matter. Replicas that start in one place cannot reveal a second, so
+        a pilot must show that chains from these come to agree with the guide's.
     """
 
-    def __init__(self, network: Network, best: FixedPoint) -> None:
-        self._network, self._best = network, best
+    network: Network
+    evidence: float
+    rivals: np.ndarray
 
     @classmethod
-    def among(cls, graph: FactorGraph, rivals: np.ndarray) -> "Guide | None":
-        """Return a guide, unless the messages fail or some other state matters.
-
-        ``rivals`` are the possible states that chains have found by themselves. Messages that
-        start at one must lead to the guide's fixed point, or to one of negligible evidence.
-        """
+    def of(cls, graph: FactorGraph) -> "Guide | None":
+        """Return a guide, unless the graph does not suit one or the messages do not converge."""
         if graph.is_continuous or graph.inputs or np.log2(graph.levels).sum() <= MIN_BITS:
             return None
         try:
@@ -40,48 +41,39 @@ class Guide:
         except Unsupported:
             return None
         rng = np.random.default_rng(0)
-        if not (first := _solve(network, network.perturbed_prior(rng))).converged:
+        if not (best := _run(network, rng)).converged:
             return None
-        guide, found, idle = cls(network, first), [first], 0
+        found, idle = [best], 0
         while idle < IDLE_TRIES and len(found) < MAX_TRIES:
-            found.append(run := guide._retry(guide._best, rng))
-            idle = 0 if run.log_evidence > guide._best.log_evidence + 1 else idle + 1
-            guide._best = guide._best if idle else run
-        informed = (_solve(network, network.certain_of(x)) for x in np.unique(rivals, axis=0))
-        return guide if all(map(guide._allows, itertools.chain(found, informed))) else None
-
-    def _retry(self, run: FixedPoint, rng: np.random.Generator) -> FixedPoint:
-        """Start again at the sites of the commonest label and of the two rarest.
-
-        A poor fixed point tends to give two groups one label, and to waste another.
-        """
-        ranked = np.argsort(run.marginals.sum(axis=0))
-        state = run.marginals.argmax(axis=1)
-        forgotten = np.isin(state, [*ranked[:2], ranked[-1]])[:, None]
-        fresh, kept = self._network.perturbed_prior(rng), self._network.certain_of(state)
-        return _solve(self._network, np.where(forgotten, fresh, kept))
-
-    def _is_negligible(self, run: FixedPoint) -> bool:
-        return not run.log_evidence > self._best.log_evidence - NEGLIGIBLE
-
-    def _allows(self, run: FixedPoint) -> bool:
-        """Tell whether a run ended at the best fixed point, under any names, or far below it."""
-        own, best = run.marginals, self._best.marginals
-        renamed = own[:, linear_sum_assignment(best.T @ own, maximize=True)[1]]
-        gap = min(np.abs(own - best).max(), np.abs(renamed - best).max())
-        return gap < SAME or self._is_negligible(run)
+            found.append(run := _run(network, rng, best))
+            best, idle = (run, 0) if run.log_evidence > best.log_evidence + 1 else (best, idle + 1)
+        weighty = (run for run in found if run.log_evidence > best.log_evidence - NEGLIGIBLE)
+        return cls(network, best.log_evidence, np.array([_draw(run, rng) for run in weighty]))
 
     def starts(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """Return states of shape (count, sites), each drawn from the beliefs of its own run."""
+        """Return states of shape (count, sites). Any that is stranded, the warm-up will find so."""
         states = []
         for _ in range(count):
-            run = _solve(self._network, self._network.perturbed_prior(rng))
+            run = _run(self.network, rng)
             for _ in range(MAX_TRIES):
-                if self._is_negligible(run):
-                    run = max(self._retry(run, rng), run, key=lambda own: own.log_evidence)
-            states.append((run.marginals / rng.exponential(size=run.marginals.shape)).argmax(1))
+                if not run.log_evidence > self.evidence - NEGLIGIBLE:
+                    run = max(_run(self.network, rng, run), run, key=lambda x: x.log_evidence)
+            states.append(_draw(run, rng))
         return np.array(states)
 
 
-def _solve(network: Network, start: np.ndarray) -> FixedPoint:
+def _run(network: Network, rng: np.random.Generator, after: FixedPoint | None = None) -> FixedPoint:
+    """Pass messages from the prior or, after a poor run, from its labels but for three.
+
+    Such a run tends to give two groups the commonest label, and to waste one of the two rarest.
+    """
+    start = network.perturbed_prior(rng)
+    if after is not None:
+        ranked, state = np.argsort(after.marginals.sum(axis=0)), after.marginals.argmax(axis=1)
+        forgotten = np.isin(state, [*ranked[:2], ranked[-1]])[:, None]
+        start = np.where(forgotten, start, network.certain_of(state))
     return network.solve(start, MAX_ITERATIONS, TOLERANCE)
+
+
+def _draw(run: FixedPoint, rng: np.random.Generator) -> np.ndarray:
+    return (run.marginals / rng.exponential(size=run.marginals.shape)).argmax(axis=1)

@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pymc as pm
 import pytensor.scalar as ps
-from pytensor.graph import ancestors
+from pytensor.graph import Variable
+from pytensor.graph.traversal import toposort
 
+from pymc_strongrs.core.evaluate import evaluate
 from pymc_strongrs.graph import series
 from pymc_strongrs.graph.factor_graph import FactorGraph, with_numbers
 from pymc_strongrs.graph.factors import Factor, General, Link, Quadratic, arity
@@ -16,7 +18,7 @@ from pymc_strongrs.graph.table import Table
 from pymc_strongrs.lowering.lower import lower
 
 CHECKED_PLACES, CHECKED_VALUES = (64, 512), 2**22  # for each site, and for all
-_ROUNDING = 1e-9
+_ROUNDING, _COUNT = 1e-9, len(series.NODES)
 # A function that is made of these has no spike that could hide between the checked places.
 _TAME = (
     *(ps.Add, ps.Sub, ps.Mul, ps.TrueDiv, ps.Neg, ps.Sqr, ps.Pow, ps.Log, ps.Log1p, ps.Cast),
@@ -37,9 +39,30 @@ def _parameters(factors: list[Factor]) -> list[Parameter]:
     return list(found)
 
 
-def _is_tame(parameters: list[Parameter]) -> bool:
-    nodes = (var.owner for var in ancestors([x.expression for x in parameters]) if var.owner)
-    return all(isinstance(x.op.scalar_op, _TAME) for x in nodes if hasattr(x.op, "scalar_op"))
+def _is_tame(graph: FactorGraph, parameters: list[Parameter]) -> bool:
+    """Tell whether all operations are tame, and all comparisons hold or fail on the whole support.
+
+    A linear function passes a bound somewhere only if it does so at an end.
+    """
+    inputs, comparisons = [x.expression for x in graph.inputs], list[Variable]()
+    degree = dict.fromkeys(inputs, 1.0)
+    for node in toposort([x.expression for x in parameters]):
+        op, own = getattr(node.op, "scalar_op", None), [degree.get(x, 0.0) for x in node.inputs]
+        if op is not None and not isinstance(op, _TAME):
+            return False
+        found = max(own, default=0.0)
+        if isinstance(op, ps.LogicalComparison):
+            if found > 1:
+                return False
+            found, comparisons = 0.0, [*comparisons, *node.outputs]
+        elif isinstance(op, ps.Mul) or (isinstance(op, ps.TrueDiv) and not own[1]):
+            found = sum(own)
+        elif isinstance(op, ps.TrueDiv | ps.Sqr | ps.Pow | ps.Log | ps.Log1p) and found:
+            found = np.inf
+        degree |= dict.fromkeys(node.outputs, found)
+    points = ([x.value[rows] for x in graph.inputs] for rows in ([0] * _COUNT, [-1] * _COUNT, ...))
+    low, *others = (evaluate(comparisons, dict(zip(inputs, x, strict=True))) for x in points)
+    return all(np.array_equal(a, b) for own in others for a, b in zip(low, own, strict=True))
 
 
 def _is_polynomial(table: Table, found: np.ndarray, smooth: np.ndarray, matrix: np.ndarray) -> bool:
@@ -74,15 +97,15 @@ def interpolated_graph(model: pm.Model) -> FactorGraph | None:
     own = [factor for term in graph.terms if not term.is_joint for factor in term.factors]
     tables = [(x, arity(f)) for f in joint for x in _tables(f) if is_symbolic(x.values)]
     parameters, smooth = _parameters(graph.factors), np.append(~graph.discrete, False)
-    if set(_parameters(joint)) - {x.values for x, _ in tables} or not _is_tame(parameters):
+    if set(_parameters(joint)) - {x.values for x, _ in tables} or not _is_tame(graph, parameters):
         return None
 
-    evaluate, columns = graph.evaluator([*graph.assumptions, *parameters]), []
+    values_at, columns = graph.evaluator([*graph.assumptions, *parameters]), []
     continuous = [latent for latent in graph.latents if is_symbolic(latent.choices)]
     for places in (rounds := list(_rounds(smooth.sum()))):
         point = {x.name: x.support.centre + x.support.radius * places[:, None] for x in continuous}
         with np.errstate(all="ignore"):
-            results = evaluate(point)
+            results = values_at(point)
             if not all(next(results) for _ in graph.assumptions):
                 return None
             found = dict(zip(parameters, results, strict=True))

@@ -61,6 +61,11 @@ class Plan(Mapping[str, str]):
         """Whether replicas are swept together, as the lanes of a vector."""
         return not isinstance(self.arrays, AlphabetArrays)
 
+    @property
+    def needs_audit(self) -> bool:
+        """Whether a draw can pass a hard threshold by a rounding error."""
+        return isinstance(self.arrays, LabelArrays) and self.arrays.has_thresholds
+
     def calls(self, chain: tuple) -> np.ndarray:
         """Return the moves as a kernel takes them, compiled for chains like the given one."""
         addresses = [move.addresses(numba.typeof(chain)) for move in self.moves]

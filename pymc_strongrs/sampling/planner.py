@@ -24,8 +24,7 @@ from pymc_strongrs.moves.leap import Leap
 from pymc_strongrs.moves.redraw import Redraw
 from pymc_strongrs.moves.relabel import Reflect, Relabel
 from pymc_strongrs.moves.tabulated import Tabulated
-from pymc_strongrs.sampling.guidance import Guide
-from pymc_strongrs.sampling.pilot import LONG, SHORT, try_out
+from pymc_strongrs.sampling.pilot import LONG, SHORT, find_guide, try_out
 from pymc_strongrs.sampling.plan import Plan
 
 #: Each is shown the ties that those before it have not solved.
@@ -66,10 +65,15 @@ def _moves(
 
 
 class Planner:
-    """The plans for one graph at one point, which is where its barriers are measured."""
+    """The plans for one graph at one point, which is where its barriers are measured.
 
-    def __init__(self, graph: FactorGraph, point: Point | None = None) -> None:
-        self.graph, self._point = graph, point
+    Only if the draws will be ``audited`` may a kernel blur a hard threshold by its rounding error.
+    """
+
+    def __init__(
+        self, graph: FactorGraph, point: Point | None = None, audited: bool = False
+    ) -> None:
+        self.graph, self._point, self._audited = graph, point, audited
         with np.errstate(all="ignore"):
             self._ties = find_ties(graph.at(point))
 
@@ -83,7 +87,8 @@ class Planner:
             self.graph.inputs and self._point is not None and not arrays.refresh(self._point)
         ):
             return None
-        return Plan(arrays, *_moves(self.graph, self._ties, IN_LANES))
+        plan = Plan(arrays, *_moves(self.graph, self._ties, IN_LANES))
+        return plan if self._audited or not plan.needs_audit else None
 
     @property
     def _is_interpolated(self) -> bool:
@@ -141,7 +146,7 @@ class Planner:
                 return plan
             trial = try_out(plan := replace(plan, guide=guide), sweeps, path, patient=not may_guide)
             if may_guide and trial.outcome == "stranded":
-                guide, may_guide = Guide.among(self.graph, trial.states), False
+                guide, may_guide = find_guide(plan, trial.states), False
                 trial = try_out(plan := replace(plan, guide=guide), sweeps)
             if trial.outcome == "settled":
                 flat = self._on_a_plateau(trial.states)

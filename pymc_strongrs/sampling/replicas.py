@@ -136,7 +136,7 @@ def sample_replicas(
         groups = sample_with_kernels(model, planner, truths, settings, rng)
     elif tempering:
         raise ValueError(
-            f"Tempering needs the compiled kernels, but {planner}. Fix unbounded variables with "
+            f"Tempering needs the compiled kernels, but {planner}. Fix the continuous ones with "
             "pm.do and leave step= out, or leave tempering out."
         )
     else:

@@ -103,7 +103,9 @@ class Run:
         assert isinstance(self.chains, Chains)
         lp = log_density(self.chains.advance(0))[:replicas, 0]
         ranked = np.argsort(lp)[np.isinf(lp).sum() :]
-        return self.chains.states(ranked[:: -max(len(ranked) // MAX_RIVALS, 1)][::-1])
+        return self.chains.states(
+            ranked[np.linspace(0, len(ranked) - 1, min(len(ranked), MAX_RIVALS)).astype(int)]
+        )
 
     def announce(self, description: str, sweeps: int) -> None:
         """Start the progress bar again, for a known number of sweeps."""

@@ -15,9 +15,10 @@ from pymc_strongrs.core.variables import has_own_transform, is_finite, support_o
 from pymc_strongrs.graph.factors import General, Tables
 from pymc_strongrs.lowering.lower import lower
 from pymc_strongrs.sampling import traces
+from pymc_strongrs.sampling.audit import drop_strays
 from pymc_strongrs.sampling.chains import log_density
-from pymc_strongrs.sampling.guidance import Guide
 from pymc_strongrs.sampling.interpolation import interpolated_graph
+from pymc_strongrs.sampling.pilot import LONG, find_guide, try_out
 from pymc_strongrs.sampling.plan import Plan
 from pymc_strongrs.sampling.planner import TEMPERED, Planner, warn_if_trapped
 from pymc_strongrs.sampling.run import Draws, Run, default_sweeps
@@ -40,7 +41,7 @@ def whole_planner(
     if all(is_finite(model, rv, alphabets) for rv in model.free_RVs):
         graph = lower(model, alphabets=alphabets)
         Spill(model, model.free_RVs, alphabets).check()
-        return Planner(graph)
+        return Planner(graph, audited=True)
     if alphabets:
         return "an alphabet was given beside continuous variables"
     if not all(support_of(model, rv) for rv in model.free_RVs):
@@ -88,12 +89,15 @@ def sample_with_kernels(
         )
         warm = (run := started(plan)).warm_up(*limits, patient=bool(plan.guide or not chooses))
         if warm.outcome == "stranded":
-            if guide := Guide.among(plan.graph, run.rivals(settings.replicas)):
-                run = started(replace(plan, guide=guide))
+            guided = replace(plan, guide=find_guide(plan, run.rivals(settings.replicas)))
+            if guided.guide and try_out(guided, LONG).outcome == "settled":
+                run = started(guided)
             warm = run.warm_up(*limits)
         if chooses and len(plan.ties.walls.barrier) and warm.outcome == "capped":
             warm = (run := started(planner.tempered())).warm_up(*limits)  # the pilot was lucky
         result = run.draw(settings.draws, settings.sweeps or default_sweeps(warm, settings.draws))
+    if not drop_strays(run.chains.plan, result, warm.outcome == "settled"):
+        return sample_with_kernels(model, Planner(planner.graph), truths, settings, rng)
     groups = _groups(model, run, warm, result, settings)
     if len(truths) == len(model.free_RVs) == 1:
         groups["sample_stats"]["lp_true"] = sum(term_values(model, truths).values())

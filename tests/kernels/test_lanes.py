@@ -101,12 +101,38 @@ def test_places_beyond_the_pieces_in_registers(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "design",
-    [np.ones((3, 60)), np.round(DESIGN * 20), np.round(DESIGN, 1)],
-    ids=["counts", "whole", "rounded"],
+    ("design", "allows"),
+    [
+        (np.ones((3, 60)), lambda z: z >= 50),
+        (np.round(DESIGN * 20) / 2, lambda z: z >= 30),
+        (np.round(DESIGN, 3), lambda z: z >= 3),
+        (DESIGN, lambda z: pt.neq(z, 0.3)),
+        (DESIGN, lambda z: abs(z - 0.3) < 1e-4),
+        (DESIGN, lambda z: (z - 0.3) ** 2 > 1e-8),
+    ],
+    ids=["counts", "halves", "rounded", "not equal", "narrow interval", "narrow gap"],
 )
-def test_a_threshold_that_sums_can_hit_is_left_to_the_other_kernel(design):
-    assert label_arrays(lower(constrained(lambda z: z >= 2, design))) is None
+def test_thresholds_that_a_spline_would_blur_are_left_to_the_other_kernel(design, allows):
+    assert label_arrays(lower(constrained(allows, design))) is None
+
+
+def test_a_link_with_a_narrow_spike_is_left_to_the_other_kernel():
+    with pm.Model() as model:
+        z = DESIGN @ srs.Spin("s", shape=60) - DESIGN[:, 0]
+        pm.Potential("y", pt.logaddexp(8 - (z / 1e-4) ** 2, -(z**2) / 50))
+    assert label_arrays(lower(model)) is None
+
+
+@pytest.mark.parametrize("slack", [1e-10, -1e-10])
+def test_a_likely_state_at_a_threshold_is_drawn_only_if_it_is_allowed(slack, monkeypatch):
+    monkeypatch.undo()
+    likely, design = np.arange(12) % 3 == 0, DESIGN[:2, :12]
+    with pm.Model() as model:
+        z = pm.Bernoulli("z", np.where(likely, 0.9, 0.1))
+        pm.Potential("y", pt.switch(design @ z >= design @ likely - slack, 0, -np.inf))
+    draws = srs.sample_replicas(model, tempering=True, **QUIET).posterior["z"].values
+    assert (draws == likely).all(axis=-1).any() == (slack > 0)
+    assert_chain_means(draws, srs.exact(model)["marginals"].values[:, 1], 1e-3)
 
 
 def spike_and_slab(name):
@@ -125,8 +151,12 @@ def spike_and_slab(name):
             "y", pt.log(3 + (x := pm.Uniform(name, 0, 1, shape=2))[0] * x[1])
         ),
         lambda name: pm.Potential("y", (x := pm.Uniform(name, 0, 1, shape=2))[0] * (x[1] > 0.99)),
+        lambda name: pm.Potential(
+            "y", 9.0 * (((x := pm.Uniform(name, 0, 1)) > 0.3) & (x < 0.3001))
+        ),
+        lambda name: pm.Potential("y", 9.0 * ((pm.Uniform(name, 0, 1) - 0.3) ** 2 < 1e-8)),
     ],
-    ids=["spike", "pole", "kink", "log of a product", "step"],
+    ids=["spike", "pole", "kink", "log of a product", "step", "window", "window by a square"],
 )
 def test_what_no_polynomial_matches_is_not_interpolated(write):
     with pm.Model() as model:

@@ -280,3 +280,13 @@ def test_a_trap_that_outlasts_the_other_variables_says_so():
         point = step.step(point | {"h": rng.normal(0, 0.01, ())})[0]
     with pytest.warns(UserWarning, match="Trapped: pilot chains"):
         step.step(point)
+
+
+def test_decimal_sums_that_meet_a_threshold_exactly_leave_no_impossible_draw():
+    prices = np.round(np.random.default_rng(0).uniform(0.1, 2, size=30), 1)
+    with pm.Model():
+        x = pm.Bernoulli("x", 0.5, shape=30)
+        pm.Uniform("y", prices @ x - 0.3, prices @ x + 0.3, observed=15.1)
+        trace = srs.sample_replicas(tempering=True, random_seed=1, progressbar=False)
+    assert np.isfinite(trace.sample_stats["lp"]).all()
+    assert np.abs(trace.posterior["x"].values @ prices - 15.1).max() < 0.3 + 1e-9

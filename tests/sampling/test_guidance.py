@@ -1,5 +1,7 @@
 """Starts from message passing, hard phases, and the spacing of draws."""
 
+from dataclasses import replace
+
 import arviz as az
 import numpy as np
 import pymc as pm
@@ -10,10 +12,13 @@ import pymc_strongrs as srs
 from pymc_strongrs import models
 from pymc_strongrs.lowering.lower import lower
 from pymc_strongrs.sampling.guidance import Guide
+from pymc_strongrs.sampling.pilot import find_guide, try_out
+from pymc_strongrs.sampling.planner import Planner
 from pymc_strongrs.sampling.run import DRAWS_PER_TIME
 from tests.oracle import assert_chain_means, public_data
 
 QUIET = {"random_seed": 1, "progressbar": False, "cores": 1}
+MODES = [(0.3, 0.97), (0.7, 0.35)]  # their weights, and the chance of a 1 in each
 
 
 def test_a_code_that_annealing_does_not_decode_starts_from_messages():
@@ -53,9 +58,7 @@ def test_starts_are_independent_draws_from_the_beliefs():
     with pm.Model() as model:
         s = srs.Spin("s", 0.3, shape=100)
         pm.Potential("chain", 0.4 * s[1:] * s[:-1])
-    starts = Guide.among(lower(model), np.zeros((0, 100), int)).starts(
-        np.random.default_rng(0), 200
-    )
+    starts = Guide.of(lower(model)).starts(np.random.default_rng(0), 200)
     expected = srs.message_passing(model)["marginals"].values[:, 1]
     assert_chain_means(starts[:, None], expected)
     assert (
@@ -64,13 +67,34 @@ def test_starts_are_independent_draws_from_the_beliefs():
     )
 
 
-@pytest.mark.parametrize(("field", "guided"), [(0.02, False), (0.2, True)])
-def test_a_rival_state_stops_the_guide_unless_it_is_negligible(field, guided):
+def two_modes():
+    with pm.Model() as model:
+        count = pm.Bernoulli("z", 0.5, shape=100).sum()
+        parts = ((share, count * np.log(p) + (100 - count) * np.log1p(-p)) for share, p in MODES)
+        pm.Potential("mixture", pt.logaddexp(*(np.log(share) + own for share, own in parts)))
+    return model
+
+
+def test_modes_of_a_count_get_their_weights():
+    trace = srs.sample_replicas(two_modes(), replicas=16, **QUIET)
+    assert_chain_means(trace.posterior["z"].values.mean(axis=-1) > 0.72, MODES[0][0])
+
+
+def test_a_mode_that_chains_found_is_not_hidden_by_beliefs_that_average_over_it():
+    plan = Planner(lower(two_modes())).tempered(False)
+    found = (np.random.default_rng(0).random((2, 100)) < np.array(MODES)[:, 1:]).astype(int)
+    for states, agree in [(found[1:], True), (found, False)]:
+        outcome = try_out(replace(plan, guide=find_guide(plan, states)), 256).outcome
+        assert (outcome == "settled") == agree
+
+
+@pytest.mark.parametrize(("field", "rivals"), [(0.02, 2), (0.2, 1)])
+def test_a_state_is_a_rival_unless_its_weight_is_negligible(field, rivals):
     with pm.Model() as model:
         s = srs.Spin("s", np.array([[field], [1.0]]), shape=(2, 50))
         pm.Potential("two clumps", s * (pt.roll(s, 1, axis=1) + pt.roll(s, 7, axis=1)))
-    rivals = np.repeat([[0, 1], [1, 1]], 50, axis=1)
-    assert (Guide.among(lower(model), rivals) is not None) == guided
+    plan, found = Planner(lower(model)).by_structure(), np.repeat([[0, 1], [1, 1]], 50, axis=1)
+    assert len(find_guide(plan, found).rivals) == len(Guide.of(plan.graph).rivals) + rivals
 
 
 def test_three_colours_mix_without_tempering():

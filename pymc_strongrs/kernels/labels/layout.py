@@ -31,6 +31,11 @@ class LabelArrays(Follower):
         super().__init__(graph)
         self.model = model
 
+    @property
+    def has_thresholds(self) -> bool:
+        """Whether a link constrains, which it does only to within a rounding error."""
+        return bool(self.model.rows.links[:, 3].any())
+
 
 def _lookups(factors: list[Tables], count: int) -> Lookups:
     """List each table element under each of its sites, with the table turned to have it first."""

@@ -3,14 +3,18 @@
 They cost the same whatever the formula, and are used only if they match it everywhere.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
+import pytensor.scalar as ps
 
 from pymc_strongrs.graph.factors import IMPOSSIBLE, Link
 from pymc_strongrs.graph.predictors import Reach
+from pymc_strongrs.kernels.labels.probes import critical_points
 
 WINDOW = 32  # pieces, which fit in registers
 PLACE_BITS = 30  # of a predictor in fixed point
@@ -23,6 +27,7 @@ DEPTH_PER_STEP, MAX_DEPTH_PER_PIECE = 3.0, 64.0  # counted as further broken con
 _CHECKED = np.linspace(-0.5, 0.5, 25) * (1 - 1e-6)  # places within a piece
 _SCANNED, _BISECTIONS, _TRIED_STATES = 256, 48, 32
 _LOST, _MAX_NOISY_PIECES = 38.0, 2**10  # nats, below which 1 - p is 0
+_MAX_PARTS = 10**6  # of the longest step, in a lattice
 _TIE = 1e-9  # of a piece: a predictor this close to a jump could land on either side
 
 
@@ -62,7 +67,7 @@ def fit(link: Link, levels: np.ndarray, overshoot: float = 0.0) -> Spline | None
         np.column_stack([np.zeros(len(offset)), *varying]), True, True, axis=0
     )
     counts = [count for count in PIECE_COUNTS if 0 < count * len(first) <= MAX_PIECES]
-    if not counts:
+    if not counts or _tests_equality(link):
         return None
     low, high = np.full(len(first), np.inf), np.full(len(first), -np.inf)
     np.minimum.at(low, kind, offset + sum(reach.low for reach in reaches))
@@ -77,7 +82,7 @@ def fit(link: Link, levels: np.ndarray, overshoot: float = 0.0) -> Spline | None
     members = sum((reach.members for reach in reaches[1:]), reaches[0].members)
     sizes = np.diff(members.indptr)
     step = np.bincount(kind, members.sum(axis=1)) / np.maximum(np.bincount(kind, sizes), 1)
-    edges = _edges(values, low, high)
+    edges, probes = _edges(values, low, high), critical_points(own, low, high)
     for count in counts:
         start, width, gap = _knots(edges, low, high, count)
         table, jumps = _table(values, start, width, count, width / np.maximum(step, _TIE))
@@ -85,12 +90,36 @@ def fit(link: Link, levels: np.ndarray, overshoot: float = 0.0) -> Spline | None
             continue
         if jumps and _lands_on_knots(link, levels, start[kind], width[kind]):
             return None
-        # Edges move inwards by more than a place's rounding error, so that no draw lies outside.
-        shift = edges.inward * width * count * 2.0**-PLACE_BITS * (8 + 2 * np.sqrt(sizes.max()))
+        if not _matches(table, (probes - start) / width, values(probes)):
+            continue
+        # Edges move outwards by more than a place's rounding error, so that no state is lost.
+        shift = -edges.inward * width * count * 2.0**-PLACE_BITS * (64 + np.sqrt(sizes.max()))
         stretch = (shift[1] - shift[0]) / np.maximum(gap, 1)
         start = start + shift[0] - stretch * (edges.place[0] - start) / width
         return Spline(kind, start[kind], (width + stretch)[kind], table)
     return None
+
+
+def _tests_equality(link: Link) -> bool:
+    """Tell whether a formula singles out one value of the predictor, or of a function of it."""
+    is_real = [True, *[False] * len(link.arguments)]
+    for op, operands, dtype in link.formula:
+        if isinstance(op, ps.EQ | ps.NEQ) and any(is_real[operand] for operand in operands):
+            return True
+        is_real.append(dtype != "bool" and any(is_real[operand] for operand in operands))
+    return False
+
+
+def _matches(table: np.ndarray, places: np.ndarray, wanted: np.ndarray) -> bool:
+    """Tell whether a table has no gross error at some places, of shape (points, kinds)."""
+    piece = np.clip(places.astype(int), 0, table.shape[-1] - 1)
+    own, within = table[np.arange(len(table)), :, piece], places - piece - 0.5
+    found = np.sum(own[..., 2:] * within[..., None] ** np.arange(table.shape[1] - 2)[::-1], axis=-1)
+    # Far below its best value, a link may be mere rounding error.
+    best = table[:, -1].max(axis=1) if table.shape[1] > 2 else 0
+    is_close = np.abs(found - wanted) < 1e-3 + 2.0**-48 * np.exp(np.minimum(best - wanted, _LOST))
+    agrees = np.where(own[..., 1] > 0, ~(wanted > IMPOSSIBLE), is_close)
+    return bool((agrees | (np.abs(within) > _CHECKED[-1])).all())
 
 
 def _edges(values: Callable, low: np.ndarray, high: np.ndarray) -> _Edges:
@@ -177,11 +206,18 @@ def _depth(broken: np.ndarray, steps: np.ndarray) -> np.ndarray:
     return np.stack([np.where(behind < ahead, rate, -rate), level], axis=1) * broken[:, None]
 
 
+def _on_a_lattice(steps: np.ndarray) -> bool:
+    """Tell whether some steps are all whole multiples of one, as rounded data are."""
+    distinct = np.unique(steps)
+    ratios = distinct[:: max(len(distinct) // _TRIED_STATES, 1)] / distinct.max(initial=_TIE)
+    parts = math.lcm(*(Fraction(x).limit_denominator(_MAX_PARTS).denominator for x in ratios))
+    return parts <= _MAX_PARTS and np.allclose(ratios * parts, np.rint(ratios * parts), 0, 1e-3)
+
+
 def _lands_on_knots(link: Link, levels: np.ndarray, low: np.ndarray, width: np.ndarray) -> bool:
     """Tell whether predictors hit the ends of pieces, as sums of equal weights or of zeros do."""
     reaches = [Reach.of(totals, len(levels)) for _, totals in link.totals]
-    steps = np.concatenate([reach.members.data for reach in reaches])
-    if all(reach.whole for reach in reaches) or 2 * len(np.unique(steps)) < len(steps) ** 0.5:
+    if _on_a_lattice(np.concatenate([reach.members.data for reach in reaches])):
         return True
     levels = np.append(levels, 1)
     states = np.random.default_rng(0).integers(levels, size=(_TRIED_STATES, len(levels)))
