@@ -8,6 +8,7 @@ import numpy as np
 
 from pymc_strongrs.graph.factors import IMPOSSIBLE, Link
 from pymc_strongrs.graph.matrices import product
+from pymc_strongrs.sampling.chains import is_infeasible
 from pymc_strongrs.sampling.plan import Plan
 from pymc_strongrs.sampling.run import Draws
 
@@ -25,7 +26,7 @@ def _is_possible(link: Link, states: np.ndarray) -> np.ndarray:
         return (link.apply(predictors) > IMPOSSIBLE).all(axis=-1)
 
 
-def drop_strays(plan: Plan, draws: Draws, were_feasible: bool) -> bool:
+def drop_strays(plan: Plan, draws: Draws) -> bool:
     """Put a neighbouring draw in place of each that passes a threshold.
 
     Return False instead if a more precise kernel has to sample again.
@@ -41,7 +42,7 @@ def drop_strays(plan: Plan, draws: Draws, were_feasible: bool) -> bool:
         ]
     )
     broken = draws.scores[..., 2] > 0
-    strays = ~possible | broken if were_feasible else ~possible & ~broken
+    strays = np.where(is_infeasible(draws.scores)[:, None], ~possible & ~broken, ~possible | broken)
     if plan.needs_audit and (strays.mean() > MAX_STRAYS or strays.all(axis=1).any()):
         return False
     strays[strays.all(axis=1)] = False

@@ -19,6 +19,7 @@ from pymc_strongrs.sampling.plan import Plan
 from pymc_strongrs.sampling.threads import Threads
 
 MAX_ANNEALING_SWEEPS = 2048
+FIRST_DRAWS = 8
 BRIEF_ANNEALING = 2**18  # sweeps times sites, where there is another way to start
 
 type Call = functools.partial
@@ -248,6 +249,14 @@ class AlphabetChains(KernelChains):
     def reseed(self, rng: np.random.Generator) -> None:
         """Do as `KernelChains.reseed`."""
         self._streams[:] = seed_streams(rng, 1)
+
+
+def is_infeasible(scores: np.ndarray) -> np.ndarray:
+    """Tell which chains had not met the constraints when some scores (chains, draws, 3) began.
+
+    One that has, breaks one later only where rounding decides a tie.
+    """
+    return (scores[:, :FIRST_DRAWS, 2] > 0).all(axis=1)
 
 
 def log_density(scores: np.ndarray) -> np.ndarray:

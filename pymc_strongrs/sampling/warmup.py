@@ -8,7 +8,7 @@ from arviz_stats.base import array_stats
 
 from pymc_strongrs.core.compiling import kernel
 from pymc_strongrs.graph.factor_graph import FactorGraph
-from pymc_strongrs.sampling.chains import state_dtype
+from pymc_strongrs.sampling.chains import is_infeasible, state_dtype
 
 SNAPSHOTS = 32  # in each window
 FIRST_WINDOW = 64  # sweeps; each later window is as long as all that came before it
@@ -120,7 +120,8 @@ def _watch(chains: Any, sweeps: int, run: Callable) -> WarmUp:
         values = np.concatenate(own, axis=-1, dtype=np.float32)
         means += values.sum(axis=1) / SNAPSHOTS
         squares += np.square(values).sum(axis=1) / SNAPSHOTS
-    single, interactions, broken = np.moveaxis(np.concatenate(scores, axis=1), -1, 0)
+    joined = np.concatenate(scores, axis=1)
+    single, interactions, broken = joined[..., 0], joined[..., 1], is_infeasible(joined)
     lp, rounding = single + interactions, ROUNDING * np.sqrt(sites)
     watched = (lp, rounding), (np.concatenate(agreements, axis=1), 1e-9)
     between, within = np.var(means, axis=0), np.mean(squares - means**2, axis=0)
