@@ -13,7 +13,7 @@ snr = brentq(lambda x: srs.theory.spiked_wigner(x)["multioverlap"].sel(order=2) 
 cases = {
     "Censored block model, degree 5, noise 0.2": (
         partial(srs.models.censored_block_model, degree=5, noise=0.2),
-        10_000,
+        4_000,
         sparse,
     ),
     f"Spiked Wigner, snr {snr:.2f}": (

@@ -126,12 +126,6 @@ class Box:
         self.address = self._memory.ctypes.data
 
 
-@kernel
-def invoke(function: int, arguments: tuple[int, ...]) -> None:
-    """Do as `call`, from Python."""
-    call(function, arguments)
-
-
 @inlined
 def run_moves(calls: np.ndarray, chain: Any) -> None:
     """Apply each move to a chain. A row of ``calls`` has the addresses of its code and its data."""

@@ -7,6 +7,7 @@ import importlib
 import itertools
 import pkgutil
 
+import numba
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -38,7 +39,10 @@ from pymc_strongrs.sampling.starts import start_chains
 from pymc_strongrs.sampling.threads import Threads
 from tests.oracle import assert_chain_means
 
-CHAINS = 2**16  # and twice as many for a flip, which shows an error only in two states at a time
+# Twice as many for a flip, which shows an error only in two states at a time. A run that checks
+# bounds needs no power, and plants no error.
+IS_BRIEF = bool(numba.config.BOUNDSCHECK)
+CHAINS = 2**11 if IS_BRIEF else 2**16
 SWEEPS = {Relabel: 8, Reflect: 24, Block: 1, Excursion: 1}
 rng = np.random.default_rng(0)
 FIELD, MATRIX = rng.normal(size=(9, 4)) * 0.7, rng.normal(size=(8, 8))
@@ -189,8 +193,9 @@ def test_move_keeps_the_law_and_fails_with_a_planted_error(kind, name, kernel, b
         )
 
     check(lower(model))
-    with pytest.raises(AssertionError, match="off by"):
-        check(lower(build(1.05)))
+    if not IS_BRIEF:
+        with pytest.raises(AssertionError, match="off by"):
+            check(lower(build(1.05)))
 
 
 @pytest.mark.parametrize("kernel", [None, LABELS])
@@ -212,8 +217,9 @@ def test_continuous_sites_keep_their_law_and_fail_with_a_planted_error(kind, ker
         assert_unchanged(*(np.column_stack([density(x), x]) for x in (starts, found)))
 
     check(1.0)
-    with pytest.raises(AssertionError, match="off by"):
-        check(1.05)
+    if not IS_BRIEF:
+        with pytest.raises(AssertionError, match="off by"):
+            check(1.05)
 
 
 def test_every_move_is_tested():

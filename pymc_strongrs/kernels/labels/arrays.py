@@ -87,6 +87,7 @@ class Labels(NamedTuple):
     score: np.ndarray  # interactions and broken constraints, without the links
     totals: np.ndarray
     predictors: np.ndarray
+    routines: np.ndarray  # their addresses, once the first lanes have started
 
 
 class LabelLanes(NamedTuple):
@@ -113,7 +114,6 @@ class LabelLanes(NamedTuple):
     cluster_lanes: np.ndarray
     passed: np.ndarray  # a vector, from one routine to another
     summed: np.ndarray  # and two in double precision
-    routines: np.ndarray  # their addresses
     sweeps: np.ndarray  # one count, since the last rebuild
     tuning: np.ndarray  # one flag: whether the windows adapt
 
@@ -163,7 +163,6 @@ def allocate(model: Labels, states: np.ndarray, streams: np.ndarray) -> LabelLan
         aligned_zeros((LANES * (MAX_CLUSTER + 1), LANES)),
         floats(1),
         np.zeros((2, LANES)),
-        np.zeros(SUM_ROWS + 2 * links, np.intp),
         np.zeros(1, np.int64),
         np.zeros(1, bool),
     )
@@ -178,7 +177,7 @@ def state_of(model: Labels, state: LabelLanes, lane: int) -> np.ndarray:
 @inlined
 def run(ref: Any, routine: int, first: int, second: int) -> None:
     """Call one of the routines, all of which take a pointer to the group and two numbers."""
-    call(ref.state.routines[routine], (address_of(ref), first, second))
+    call(ref.model.routines[routine], (address_of(ref), first, second))
 
 
 @inlined

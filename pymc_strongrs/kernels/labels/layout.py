@@ -12,7 +12,7 @@ from pymc_strongrs.kernels.couplings import visiting_order
 from pymc_strongrs.kernels.follower import Follower
 from pymc_strongrs.kernels.ising import LANES
 from pymc_strongrs.kernels.labels import sweeps
-from pymc_strongrs.kernels.labels.arrays import BLOCK, FINE, NEVER, Labels, Lookups
+from pymc_strongrs.kernels.labels.arrays import BLOCK, FINE, NEVER, SUM_ROWS, Labels, Lookups
 from pymc_strongrs.kernels.labels.features import as_rows, floats
 from pymc_strongrs.kernels.labels.rows_layout import link_rows
 from pymc_strongrs.kernels.labels.sums_layout import SumsLayout
@@ -161,4 +161,5 @@ def _lay_out(graph: FactorGraph) -> Labels | None:
         score,
         sums.totals,
         predictors,
+        np.zeros(SUM_ROWS + 2 * len(rows.links), np.intp),
     )

@@ -37,7 +37,7 @@ from pymc_strongrs.kernels.labels.arrays import (
     run,
     single_at,
 )
-from pymc_strongrs.kernels.native import Box, address_of, call, invoke, reference_to, run_moves
+from pymc_strongrs.kernels.native import reference_to, run_moves
 from pymc_strongrs.kernels.random import OVERSHOOT, fraction, next_bits
 from pymc_strongrs.kernels.vector import convert, full, multiply_add, reinterpret, where
 
@@ -211,9 +211,9 @@ def _score(ref: Any, _: int, __: int) -> None:
     put(state.summed, 1, broken)
 
 
-def start(model: Labels, state: LabelLanes) -> None:
-    """Compile the routines that a model needs, and fill in the sums of freshly allocated lanes."""
-    group, links = Box(LabelGroup(model, state, STREAM_LANES)), model.rows.links.tolist()
+def _compile(group: LabelGroup) -> None:
+    """Compile the routines that a model needs."""
+    model, links = group.model, group.model.rows.links.tolist()
     is_short = model.levels.min() == model.levels.max() in UNROLLED_LEVELS
     levels = int(model.levels[0]) * is_short
     needed: dict[int, Callable] = {SWEEP: _sweep_for(levels), REBUILD: _rebuild, SCORE: _score}
@@ -224,10 +224,22 @@ def start(model: Labels, state: LabelLanes) -> None:
     for link, (degree, _, _, constrains, gated, _) in enumerate(links):
         needed[SUM_ROWS + 2 * link] = rows.column_sum(degree, bool(constrains), bool(gated))
         needed[SUM_ROWS + 2 * link + 1] = rows.column_sum(degree, bool(constrains), False)
-    signature = numba.void(group.type, numba.intp, numba.intp)
+    signature = numba.void(numba.types.CPointer(numba.typeof(group)), numba.intp, numba.intp)
     for number, routine in needed.items():
-        state.routines[number] = callback(routine, signature).address
-    invoke(state.routines[REBUILD], (group.address, 0, 0))
+        model.routines[number] = callback(routine, signature).address
+
+
+@kernel
+def _start(group: LabelGroup) -> None:
+    run(reference_to(group), REBUILD, 0, 0)
+
+
+def start(model: Labels, state: LabelLanes) -> None:
+    """Fill in the sums of freshly allocated lanes."""
+    group = LabelGroup(model, state, STREAM_LANES)
+    if not model.routines[SWEEP]:
+        _compile(group)
+    _start(group)
 
 
 @kernel
@@ -244,11 +256,10 @@ def advance(
     """Do as `ising.advance`."""
     group, scale = reference_to(LabelGroup(model, state, lanes)), model.scale
     score, summed, values, labels = state.score, state.summed, state.values, state.labels
-    scoring = state.routines[SCORE]
     for draw in range(scores.shape[1]):
         for _ in range(sweeps):
             run_moves(calls, group)
-        call(scoring, (address_of(group), 0, 0))
+        run(group, SCORE, 0, 0)
         for lane in range(len(scores)):
             scores[lane, draw, 0] = summed[0, lane]
             scores[lane, draw, 1] = score[0, lane]
