@@ -115,7 +115,8 @@ class LabelLanes(NamedTuple):
     passed: np.ndarray  # a vector, from one routine to another
     summed: np.ndarray  # and two in double precision
     sweeps: np.ndarray  # one count, since the last rebuild
-    tuning: np.ndarray  # one flag: whether the windows adapt
+    hopeless: np.ndarray  # one count, of the latest swaps of nearly all sites that no lane wanted
+    tuning: np.ndarray  # one flag: whether the windows and that count adapt
 
 
 class LabelGroup(NamedTuple):
@@ -163,6 +164,7 @@ def allocate(model: Labels, states: np.ndarray, streams: np.ndarray) -> LabelLan
         aligned_zeros((LANES * (MAX_CLUSTER + 1), LANES)),
         floats(1),
         np.zeros((2, LANES)),
+        np.zeros(1, np.int64),
         np.zeros(1, np.int64),
         np.zeros(1, bool),
     )

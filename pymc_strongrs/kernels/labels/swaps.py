@@ -11,7 +11,10 @@ from pymc_strongrs.kernels.ising import STREAM_LANES
 from pymc_strongrs.kernels.labels.arrays import FORCE, SWEEP, put, row_of, run, single_at
 from pymc_strongrs.kernels.labels.sweeps import price_of
 from pymc_strongrs.kernels.random import hurdle
-from pymc_strongrs.kernels.vector import convert, full, where
+from pymc_strongrs.kernels.vector import any_lane, convert, full, where
+
+# After so many swaps in a row that each lane would pay so many nats for, they come less often.
+HOPELESS_SWAPS, HOPELESS_COST, RARE_SWAP_ONE_IN = 8, 30.0, 32
 
 below, is_heated = flips.below, flips.is_heated
 
@@ -83,6 +86,8 @@ def accepts(ref: Any, gain: Any) -> Any:
 @inlined
 def swap_is_due(ref: Any, sites: np.ndarray, outside: bool) -> bool:
     """Decide whether a swap is worth its cost in this sweep."""
+    if outside and ref.state.hopeless[0] >= HOPELESS_SWAPS:
+        return below(ref, RARE_SWAP_ONE_IN) == 0
     return (len(sites) < CHEAP_SWAP_SITES and not outside) or below(ref, int(1 / SWAP_RATE)) == 0
 
 
@@ -106,7 +111,10 @@ def try_swap(ref: Any, sites: np.ndarray, outside: bool, one: int, two: int) -> 
         put(state.narrow[1], site, old)
         new = where(old == one, old * 0 + two, where(old == two, old * 0 + one, old))
         gain = gain + change(ref, site, model.levels[site] - 1 - old if two == REVERSE else new)
-    return gain + gain_since(ref, before[0], before[1])
+    gain = gain + gain_since(ref, before[0], before[1])
+    if outside and state.tuning[0]:
+        state.hopeless[0] = 0 if any_lane(gain > -HOPELESS_COST) else state.hopeless[0] + 1
+    return gain
 
 
 @inlined

@@ -33,7 +33,9 @@ from pymc_strongrs.kernels.labels.arrays import (
     run,
     series,
 )
-from pymc_strongrs.kernels.vector import any_lane, convert, multiply_add, pick, where
+from pymc_strongrs.kernels.vector import any_lane, convert, multiply_add, pick, prefetch, where
+
+LOOKAHEAD = 512  # weights
 
 
 @inlined
@@ -124,6 +126,7 @@ def product_pull(ref: Any, first: int, last: int) -> None:
             e, f = _term(own, state, total + 1, at + 4, e), _term(own, state, total + 1, at + 5, f)
             g, h = _term(own, state, total + 1, at + 6, g), _term(own, state, total + 1, at + 7, h)
             at += 2 * BLOCK
+            prefetch(own.weights, at + LOOKAHEAD)
         a, b, c, d = a + e, b + f, c + g, d + h
         for at in range(3, own.panels.shape[1], BLOCK):
             a, b = a * _total(own, state, panel, at), b * _total(own, state, panel, at + 1)
