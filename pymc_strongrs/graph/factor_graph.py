@@ -161,13 +161,19 @@ class FactorGraph:
         """Return the graph with numbers for its parameters, at a point or as it was made."""
         if not self.inputs:
             return self
-        found: dict[Parameter, Any] = {}
-        with_numbers((self.latents, self.terms), lambda x: found.setdefault(x, x.value))
+        found = parameters_in((self.latents, self.terms))
         if point is not None:
             with np.errstate(all="ignore"):
                 found = dict(zip(found, self.evaluator(list(found))(point), strict=True))
         latents, terms = with_numbers((self.latents, self.terms), found.__getitem__)
         return FactorGraph(latents, terms, batch=self.batch)
+
+
+def parameters_in(item: Any) -> dict[Parameter, Any]:
+    """Return the distinct parameters in nested tuples and dataclasses, with their values."""
+    found: dict[Parameter, Any] = {}
+    with_numbers(item, lambda x: found.setdefault(x, x.value))
+    return found
 
 
 def with_numbers(item: Any, value_of: Callable[[Parameter], np.ndarray] = current) -> Any:

@@ -61,6 +61,11 @@ class Tables:
     table: Table
     weight: Known  # one for each element, or one for all
 
+    @classmethod
+    def constant(cls, value: Known) -> "Tables":
+        """Return the factor that adds one number in every state."""
+        return cls(Table((1,), (), np.zeros(1, int), np.reshape(value, (1,))), np.ones(1))
+
     def summands(self, state: np.ndarray) -> Known:
         """Return the summands at a state."""
         return np.broadcast_to(self.weight * self.table.at(state), self.table.shape)

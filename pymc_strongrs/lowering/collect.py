@@ -59,7 +59,7 @@ def collect(value: Value, weight: Known, shape: Shape, findings: Findings) -> li
     if is_known(value):
         weight = _summed(weight, shape, shape_of(value))
         total = np.sum(np.where(weight != 0, weight * value, 0.0))
-        return [_constant(total)]
+        return [Tables.constant(total)]
     if isinstance(value, Table):
         factor, *constant = _without_offset(_tables(value.without_idle_sites(), weight, shape))
         return [*split_background(factor, findings), *constant]
@@ -82,10 +82,6 @@ def collect(value: Value, weight: Known, shape: Shape, findings: Findings) -> li
     return _nonlinear(value, weight, shape, findings)
 
 
-def _constant(total: Known) -> Tables:
-    return Tables(Table((1,), (), np.zeros(1, int), np.reshape(total, (1,))), np.ones(1))
-
-
 def _without_offset(factor: Tables) -> list[Tables]:
     """Split a constant from a constraint, so that its best value is 0.
 
@@ -98,7 +94,9 @@ def _without_offset(factor: Tables) -> list[Tables]:
     peaks = np.where((peaks > IMPOSSIBLE) & (peaks < np.inf), peaks, 0).astype(float)
     shifted = Tables(replace(table, values=table.values - peaks), factor.weight)
     return (
-        [shifted, _constant(np.sum(factor.weight * peaks[table.row]))] if peaks.any() else [factor]
+        [shifted, Tables.constant(np.sum(factor.weight * peaks[table.row]))]
+        if peaks.any()
+        else [factor]
     )
 
 

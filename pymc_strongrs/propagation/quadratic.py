@@ -20,10 +20,6 @@ def _singles(values: np.ndarray) -> Tables:
     return Tables(Table(sites.shape, (sites,), sites, values.T), np.ones(1))
 
 
-def _constant(value: float) -> Tables:
-    return Tables(Table((1,), (), np.zeros(1, int), np.array([value])), np.ones(1))
-
-
 def _is_gram(matrix: np.ndarray) -> bool:
     """Tell whether a matrix is positive semidefinite, with a positive diagonal."""
     try:
@@ -52,7 +48,7 @@ def _mean_field(sums: Sums, matrix: np.ndarray, graph: FactorGraph) -> list[Bloc
     return [
         MeanField(features[strength > least], features[strength < -least]),
         _singles((2 * offset @ matrix @ steps).reshape(shape)),
-        _constant(offset @ matrix @ offset),
+        Tables.constant(offset @ matrix @ offset),
     ]
 
 
@@ -91,7 +87,7 @@ def read_quadratic(
         sites, states = np.divmod(columns, graph.width)
         weights, features = steps[:, columns], np.eye(graph.width)[states]
     linear = (2 * sums.offset @ matrix @ steps).reshape(-1, graph.width)
-    found: list[Block | Tables] = [_constant(sums.offset @ matrix @ sums.offset)]
+    found: list[Block | Tables] = [Tables.constant(sums.offset @ matrix @ sums.offset)]
     matrix = weights.T @ matrix @ weights
     used = matrix.any(axis=1)
     sites, features, matrix = sites[used], features[used], matrix[np.ix_(used, used)]

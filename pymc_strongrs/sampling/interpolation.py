@@ -11,7 +11,7 @@ from pytensor.graph.traversal import toposort
 
 from pymc_strongrs.core.evaluate import evaluate
 from pymc_strongrs.graph import series
-from pymc_strongrs.graph.factor_graph import FactorGraph, with_numbers
+from pymc_strongrs.graph.factor_graph import FactorGraph, parameters_in, with_numbers
 from pymc_strongrs.graph.factors import Factor, General, Link, Quadratic, arity
 from pymc_strongrs.graph.parameters import Parameter, is_symbolic
 from pymc_strongrs.graph.table import Table
@@ -31,12 +31,6 @@ def _tables(factor: Factor) -> list[Table]:
     if isinstance(factor, Link):
         return [totals.table for _, totals in factor.totals]
     return [x.table for x in factor.totals] if isinstance(factor, Quadratic) else [factor.table]  # type: ignore[union-attr]
-
-
-def _parameters(factors: list[Factor]) -> list[Parameter]:
-    found: dict[Parameter, np.ndarray] = {}
-    with_numbers(tuple(factors), lambda x: found.setdefault(x, x.value))
-    return list(found)
 
 
 def _is_tame(graph: FactorGraph, parameters: list[Parameter]) -> bool:
@@ -96,8 +90,10 @@ def interpolated_graph(model: pm.Model) -> FactorGraph | None:
     joint = [factor for term in graph.terms if term.is_joint for factor in term.factors]
     own = [factor for term in graph.terms if not term.is_joint for factor in term.factors]
     tables = [(x, arity(f)) for f in joint for x in _tables(f) if is_symbolic(x.values)]
-    parameters, smooth = _parameters(graph.factors), np.append(~graph.discrete, False)
-    if set(_parameters(joint)) - {x.values for x, _ in tables} or not _is_tame(graph, parameters):
+    parameters, smooth = list(parameters_in(graph.terms)), np.append(~graph.discrete, False)
+    if set(parameters_in(tuple(joint))) - {x.values for x, _ in tables} or not _is_tame(
+        graph, parameters
+    ):
         return None
 
     values_at, columns = graph.evaluator([*graph.assumptions, *parameters]), []

@@ -88,7 +88,9 @@ def fit(link: Link, levels: np.ndarray, overshoot: float = 0.0) -> Spline | None
         table, jumps = _table(values, start, width, count, width / np.maximum(step, _TIE))
         if table is None:
             continue
-        if jumps and _lands_on_knots(link, levels, start[kind], width[kind]):
+        if jumps and (
+            _on_a_lattice(members.data) or _lands_on_knots(link, levels, start[kind], width[kind])
+        ):
             return None
         if not _matches(table, (probes - start) / width, values(probes)):
             continue
@@ -215,10 +217,7 @@ def _on_a_lattice(steps: np.ndarray) -> bool:
 
 
 def _lands_on_knots(link: Link, levels: np.ndarray, low: np.ndarray, width: np.ndarray) -> bool:
-    """Tell whether predictors hit the ends of pieces, as sums of equal weights or of zeros do."""
-    reaches = [Reach.of(totals, len(levels)) for _, totals in link.totals]
-    if _on_a_lattice(np.concatenate([reach.members.data for reach in reaches])):
-        return True
+    """Tell whether predictors hit the ends of pieces, as sums of zeros do."""
     levels = np.append(levels, 1)
     states = np.random.default_rng(0).integers(levels, size=(_TRIED_STATES, len(levels)))
     alike = np.arange(levels.max())[:, None] % levels
